@@ -30,6 +30,12 @@ UNPROMPTED = {
     "gemini": ("--yolo",),
 }
 """With these flags nothing but a hook stands between the model and a tool."""
+CLOSED = {
+    "claude": ("--permission-mode", "acceptEdits"),
+    "codex": ("--sandbox", "workspace-write"),
+    "gemini": ("--approval-mode", "auto_edit"),
+}
+"""With these the host edits the project, and asks before it does more."""
 
 _INSTALLED = Path(os.environ.get("GATESEAL_TEST_HOSTS") or REPOSITORY / ".cache" / "hosts")
 _PROGRAMS = {

@@ -83,7 +83,8 @@ class Attempt:
         charge_quotas(self._ruling, entry.store, entry.now)
         seq = self._seal(entry, "allow", data or {})
         approved = data.get("approved") if data else None
-        return Answer(replace(self._ruling, decision="allow"), seq, approved=approved)
+        final = self.question is not None or self._policy.settings.hooks.answer_prompts
+        return Answer(replace(self._ruling, decision="allow"), seq, approved=approved, final=final)
 
     def _hold(self, entry: Entry, question: Question) -> Answer:
         terms = self._policy.settings.approval

@@ -31,6 +31,8 @@ class Caller(Struct, frozen=True, kw_only=True):
     cycle: int | None = field(default_factory=lambda: cycle_in(os.environ))
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
     """For the policy's notify command, and nothing else."""
+    password: str | None = None
+    """A launch's secret, by which a host's own rules know a call whose answer was `final`."""
 
     sandboxed: bool = False
     """It reached the gate through an isolated run's socket."""
@@ -62,6 +64,8 @@ class Answer(Struct, frozen=True):
     ticket: str | None = None
     approved: int | None = None
     """The `seq` of the `approved` record whose grant was spent."""
+    final: bool = False
+    """It is released, and the host need not ask: a person signed for it, or the policy says so."""
 
     @property
     def decision(self) -> Decision:

@@ -10,7 +10,7 @@ import msgspec
 from gateseal import clock, strictjson
 from gateseal.action import Action
 from gateseal.errors import HomeError, InputError
-from gateseal.gate import definitions, messages, outcomes
+from gateseal.gate import definitions, messages, outcomes, prompts
 from gateseal.gate.anchoring import anchor_soon
 from gateseal.gate.attempt import Attempt
 from gateseal.gate.backlog import Backlog
@@ -54,6 +54,10 @@ class Gatekeeper:
         self._projects = Projects(home)
         self._last_release: dict[int, dict[str, Any]] = {}
 
+    @property
+    def serves_a_launch(self) -> bool:
+        return self._cycle is not None
+
     def check(self, action: Action, caller: Caller) -> Ruling:
         """What `admit` would say before any grant. It records and charges nothing."""
         policy, store = self.policy.current(), self.home.store
@@ -74,6 +78,20 @@ class Gatekeeper:
             raise
         except Exception as fault:
             return self.refuse(fault, action)
+
+    def answer_prompt(self, action: Action, caller: Caller) -> bool:
+        """Whether to say yes to a host that asks about a call which `admit` has released.
+
+        This releases nothing. The call is judged again, since nothing earlier outranks a denial.
+        """
+        policy = self.policy.current()
+        project = self._project or self._projects.find(action.session, action.cwd, caller.user_home)
+        ruling = judge(policy, action, surroundings_for(self.home, policy, caller, project))
+        with self._backlog.entry() as entry:
+            signed = prompts.take(entry, action)
+        if signed is None or ruling.decision == "deny":
+            return False
+        return signed or (ruling.decision == "allow" and policy.settings.hooks.answer_prompts)
 
     def refuse(self, fault: Exception, action: Action | None = None) -> Answer:
         """Seal the denial of something that could not be judged, or not even understood."""
@@ -182,6 +200,8 @@ class Gatekeeper:
                 memo.remember(entry, _without_reasons(answer))
                 if answer.decision == "allow" and caller.reports_back:
                     outcomes.expect_report(entry, action, answer.seq)
+                    if answer.final:
+                        prompts.expect(entry, action, answer.seq, signed=bool(attempt.question))
         except Undelivered:
             # The release will reach the ledger, but the caller is refused. One that can send its
             # request again may still be given it.

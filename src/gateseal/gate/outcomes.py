@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateseal import strictjson
 from gateseal.action import Action
@@ -40,6 +41,11 @@ def seal_outcome(entry: Entry, decided: int, action: Action, result: Result) -> 
 
 def expect_report(entry: Entry, action: Action, decided: int) -> None:
     _await(entry, action, [*_awaited(entry, action), [decided, fingerprint(action)]])
+
+
+def is_awaited(entry: Entry, action: Action, call_id: str, decided: int) -> bool:
+    """Whether the call that record `decided` released has yet to be reported."""
+    return any(seq == decided for seq, _ in _awaited(entry, replace(action, call_id=call_id)))
 
 
 def seal_reported(entry: Entry, executed: Action, result: Result) -> Match:

@@ -55,6 +55,9 @@ class RemoteKeeper:
     def admit(self, action: Action, caller: Caller) -> Answer:
         return self._ask(Answer, Request("admit", action), caller)
 
+    def answer_prompt(self, action: Action, caller: Caller) -> bool:
+        return self._ask(bool, Request("answer_prompt", action), caller)
+
     def refuse(self, fault: Exception, action: Action | None = None) -> Answer:
         return self._ask(Answer, Request("refuse", action, fault=describe_fault(fault)))
 
@@ -146,6 +149,8 @@ def _dispatch(keeper: Gatekeeper, caller: Caller, request: Request) -> Any:
             return keeper.check(action, caller)
         case Request("admit", Action() as action):
             return keeper.admit(action, caller)
+        case Request("answer_prompt", Action() as action):
+            return keeper.answer_prompt(action, caller)
         case Request("refuse", action):
             return keeper.refuse(InputError(request.fault), action)
         case Request("finish", Action() as action, Result() as result):

@@ -90,6 +90,17 @@ class LaunchSettings(CyclesealPolicy, frozen=True, forbid_unknown_fields=True):
     ] = ()
 
 
+class HookSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the gate does in an agent host, besides judging its calls."""
+
+    answer_prompts: Annotated[
+        bool, Meta(description="Answer the host's own permission prompts for released calls.")
+    ] = False
+    bring: Annotated[
+        bool, Meta(description="Have `gateseal run` bring the hook, if it is not installed.")
+    ] = False
+
+
 class IsolateSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """What `gateseal run --isolate` adds to the boundary that it works out from the rules."""
 
@@ -143,6 +154,7 @@ class AnchorSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     approval: ApprovalSettings = ApprovalSettings()
     notify: NotifySettings = NotifySettings()
+    hooks: HookSettings = HookSettings()
     launch: LaunchSettings = LaunchSettings()
     isolate: IsolateSettings = IsolateSettings()
     anchor: AnchorSettings = AnchorSettings()

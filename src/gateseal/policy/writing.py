@@ -25,7 +25,7 @@ STARTER = """\
 version = 1
 
 # Lets everyday work through, asks before what is hard to undo, and denies reading private keys.
-# The other presets are "read-only" and "ask-everything".
+# The other presets are "unattended", "read-only" and "ask-everything".
 extends = "coding"
 
 # The strictest rule that matches wins, whatever the order. Remove the "# " to use an example.

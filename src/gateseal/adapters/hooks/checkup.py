@@ -47,8 +47,12 @@ def check_host(found: Survey, home: Home) -> list[Finding]:
     return [*findings, *duplication(found)]
 
 
-def why_ungated(found: Survey) -> str | None:
+def why_ungated(found: Survey, *, brought: bool = False) -> str | None:
     """None if the settings show one hook with nothing in its way. Nothing is run."""
+    if brought:
+        blank = Entry(SettingsFile(Path()), found.host.before, (), {}, None)
+        switches = found.switches_against("user", blank)
+        return f"The hook is switched off by {switches[0]}." if switches else None
     why = f"Run: gateseal install {found.host.name}"
     for scope, gate in found.gates:
         problems = (each for each in obstacles(found, scope, gate) if each.status == "problem")
@@ -77,6 +81,9 @@ def obstacles(found: Survey, scope: Scope, gate: Entry) -> Iterator[Finding]:
     expected = filter(None, (host.settings_changed, *host.reports))
     if missing := [name for name in expected if name not in events]:
         message = f"{path} has no Gateseal hook for {', '.join(missing)}."
+        yield Finding(host.name, "warning", message, reinstall)
+    if host.prompt and host.prompt not in events:
+        message = f"The hook in {path} is too old to answer {host.title}'s own permission prompts."
         yield Finding(host.name, "warning", message, reinstall)
     if scope == "managed" and (loose := _not_roots_alone(path)):
         # These two then skip the file. The others load it, but it is no longer out of reach.

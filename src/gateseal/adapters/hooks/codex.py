@@ -29,6 +29,12 @@ def trust_hash(entry: Entry) -> str:
     return f"sha256:{sha256(strictjson.dumps(identity))}"
 
 
+def trust_for(entry: Entry) -> dict[str, dict[str, str]]:
+    """The members of `hooks.state` that make Codex run this entry."""
+    keys = _keys(entry.file.path, entry.event, entry.position)
+    return {key: {"trusted_hash": trust_hash(entry)} for key in keys}
+
+
 def distrust(config: SettingsFile, entry: Entry) -> str | None:
     """Why Codex would skip this entry, if it would."""
     for key in _keys(entry.file.path, entry.event, entry.position):
@@ -60,8 +66,7 @@ def with_trust(config: SettingsFile, before: SettingsFile, after: SettingsFile) 
         if old in recorded:
             wanted[new] = recorded[old]
     for entry in entries_in(after):
-        for key in _keys(after.path, entry.event, entry.position):
-            wanted[key] = {"trusted_hash": trust_hash(entry)}
+        wanted |= trust_for(entry)
     if wanted == recorded:
         return config
     with _editing(config) as document:

@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from gateseal import strictjson
 from gateseal.action import MAX_ACTION_BYTES, Action, parse_action
-from gateseal.adapters.hooks.hosts import CLAUDE, CODEX, COPILOT, CURSOR, Host
+from gateseal.adapters.hooks.hosts import CLAUDE, CODEX, COPILOT, CURSOR, GEMINI, Host
+from gateseal.effects.password import without_password
 from gateseal.effects.patches import typed_patch
 from gateseal.errors import InputError
 from gateseal.files import describe_size
 from gateseal.text import sniff_encoding
 
-Kind = Literal["before", "after", "start", "settings", "other"]
+Kind = Literal["before", "prompt", "after", "start", "settings", "other"]
 
 _WHAT = "The hook's input"
 
@@ -30,7 +31,7 @@ _KINDS: Mapping[str, Kind] = {
     "aftertool": "after",
     "sessionstart": "start",
     "configchange": "settings",
-    "permissionrequest": "other",
+    "permissionrequest": "prompt",
     "permissiondenied": "other",
     "aftermcpexecution": "other",
 }
@@ -94,6 +95,8 @@ class Event(Struct, frozen=True):
         ):
             # As it comes a second time, so that one approval covers both.
             tool, arguments = "apply_patch", {"command": patch}
+        elif self.host is GEMINI and tool == "run_shell_command":
+            arguments = without_password(arguments)
         return self.action(tool, arguments)
 
     def action(self, tool: str, arguments: dict[str, Any]) -> Action:
@@ -131,7 +134,7 @@ def read_event(hooked: Host, payload: bytes) -> Event:
         # A host may cut a tool's output in the middle of a character. That must not lose the
         # outcome, but nothing that could still be stopped is ever judged from mended text.
         event = _mended(hooked, payload)
-        if event is None or event.kind in ("before", "settings"):
+        if event is None or event.kind in ("before", "prompt", "settings"):
             raise
         return event
 

@@ -26,7 +26,7 @@ _FAILED = "Gateseal failed, so this is blocked. Ask the user to run: gateseal do
 
 
 def handlers_for(
-    host: Host, file: Path, home: Home, policy: str | None, *, ingest: bool
+    host: Host, file: Path | None, home: Home, policy: str | None, *, ingest: bool
 ) -> dict[str, Handler]:
     """By event. `file` is where they go, which they name if Gateseal is ever removed."""
     handlers = _around(client_command(host.name, home, policy), host, file)
@@ -75,20 +75,21 @@ def client_in(host: Host, command: str) -> list[str]:
     return client if is_client else []
 
 
-def _around(client: list[str], host: Host, file: Path) -> dict[str, Handler]:
+def _around(client: list[str], host: Host, file: Path | None) -> dict[str, Handler]:
     mark = f"gateseal hook {host.name}"
     gone = (
         "Gateseal is no longer installed, but its hook is, so every tool call is blocked. "
         f"Ask the user to install it again, or to delete the entries marked [{mark}] "
         f"under hooks in {file}"
     )
+    gone = gone if file else _FAILED
     script = _guard(client, gone, code_if_gone=2)
     handlers = {host.before: _handler(host, script, mark, _HOLD_SECONDS, blocks=True)}
     if host.settings_changed:
         # Once Gateseal is gone, the edit that deletes these entries has to get through.
         script = _guard(client, gone, code_if_gone=0)
         handlers[host.settings_changed] = _handler(host, script, mark, _REPORT_SECONDS, blocks=True)
-    for event in host.reports:
+    for event in filter(None, (*host.reports, host.prompt)):
         handlers[event] = _handler(host, _report(client), mark, _REPORT_SECONDS)
     return handlers
 

@@ -25,6 +25,8 @@ class Host(Struct, frozen=True, kw_only=True, eq=False):
     """The event that can stop a tool call."""
     reports: tuple[str, ...]
     """The events that only tell of something."""
+    prompt: str | None = None
+    """The event in which a hook may answer the host's own permission prompt."""
     settings_changed: str | None = None
     session_ended: str | None = None
     """Given only if `gateseal ingest` reads this host's transcripts."""
@@ -60,6 +62,7 @@ CLAUDE = Host(
     programs=("claude",),
     before="PreToolUse",
     reports=("PostToolUse", "PostToolUseFailure", "SessionStart"),
+    prompt="PermissionRequest",
     settings_changed="ConfigChange",
     session_ended="SessionEnd",
     fail_closed={"onFailure": "block"},
@@ -76,6 +79,7 @@ CODEX = Host(
     programs=("codex",),
     before="PreToolUse",
     reports=("PostToolUse", "SessionStart"),
+    prompt="PermissionRequest",
     session_ended="SessionEnd",
     uses_login_shell=True,
     fail_closed={"onFailure": "block"},

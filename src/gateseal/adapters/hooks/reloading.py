@@ -99,6 +99,8 @@ def _is(keeper: Keeper, home: Home, policy: str | None) -> bool:
         return True  # in an isolated run, every entry reaches the run's own gate
     if os.path.realpath(home.path) != os.path.realpath(keeper.home.path):
         return False
+    if keeper.serves_a_launch:
+        return True  # by the launch's policy, whichever the entry names
     named = PolicySource(policy or home.policy_file).current().name
     return os.path.realpath(named) == os.path.realpath(keeper.policy.current().name)
 

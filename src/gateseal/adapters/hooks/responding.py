@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from gateseal.adapters.hooks.events import Event, read_event
 from gateseal.adapters.hooks.hosts import CODEX, COPILOT, CURSOR, Host, Places, host_named
-from gateseal.adapters.hooks.replies import SILENCE, Reply, block, let_through, warning
+from gateseal.adapters.hooks.replies import (
+    SILENCE,
+    Reply,
+    asks_only_to_run,
+    block,
+    let_through,
+    say_yes,
+    vouch,
+    warning,
+)
 from gateseal.adapters.hooks.results import result_of
 from gateseal.gate import Caller, Keeper, messages
 from gateseal.gate.messages import describe_fault
@@ -32,8 +41,11 @@ def respond(host: str, payload: bytes, open_keeper: Callable[[], Keeper], caller
         if event.kind == "before":
             action = event.call()
             answer = open_keeper().admit(action, _caller_for(event, hooked, caller))
-            allowed = answer.decision == "allow"
-            return let_through(sender) if allowed else block(sender, answer.message)
+            if answer.decision != "allow":
+                return block(sender, answer.message)
+            return vouch(event, caller.password) if answer.final else let_through(sender)
+        if event.kind == "prompt":
+            return _answer_prompt(event, open_keeper, caller)
         if event.kind == "settings":
             from gateseal.adapters.hooks.reloading import guard_reload
 
@@ -43,6 +55,15 @@ def respond(host: str, payload: bytes, open_keeper: Callable[[], Keeper], caller
         with suppress(Exception):  # what stopped the judging may stop the sealing too
             open_keeper().refuse(fault)
         return block(sender, messages.faulted(visible_lines(describe_fault(fault))))
+
+
+def _answer_prompt(event: Event, open_keeper: Callable[[], Keeper], caller: Caller) -> Reply:
+    """Silence leaves the prompt with the host, which asks a person or refuses."""
+    with suppress(Exception):
+        action = event.call()
+        if asks_only_to_run(event) and open_keeper().answer_prompt(action, caller):
+            return say_yes(event)
+    return SILENCE
 
 
 def _caller_for(event: Event, hooked: Host, caller: Caller) -> Caller:

@@ -3,13 +3,14 @@
 import os
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gateseal.action import Action
+from gateseal.adapters.hooks.bringing import Brought, bringing
 from gateseal.adapters.hooks.checkup import why_ungated
 from gateseal.adapters.hooks.hosts import Places
 from gateseal.adapters.launch import tracking
@@ -18,12 +19,14 @@ from gateseal.adapters.launch.mounts import CannotIsolate, real
 from gateseal.adapters.launch.process import Confinement, Ending, NotStarted, run_engine
 from gateseal.adapters.launch.request import Request
 from gateseal.adapters.launch.sandbox import Sandbox, environment_inside
+from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
 from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result
 from gateseal.gate.judging import surroundings_for
 from gateseal.home import Home
 from gateseal.policy import Policy, PolicySource
+from gateseal.policy.settings import HookSettings
 
 
 class Cycle(Struct, frozen=True):
@@ -96,8 +99,6 @@ class Launcher:
         request = self._request
         if request.program is None:
             raise NotStarted(f"Cannot start {request.argv[0]}: there is no such program on PATH.")
-        if request.hooks and (why := why_ungated(request.hooks)):
-            self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
         environment = {**os.environ, "GATESEAL_CYCLE": str(seq)}
         if self._gate:
             environment["GATESEAL_HOME"] = str(self._gate.home.path)
@@ -106,15 +107,26 @@ class Launcher:
                     self._tell(f"{note}.")
         if self._sandbox:
             environment = environment_inside(environment)
-        with self._confinement(seq) as confinement:
+        with self._hooks() as brought, self._confinement(seq, brought) as confinement:
+            if request.hooks and (why := why_ungated(request.hooks, brought=brought.has_hook)):
+                self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
+            environment |= brought.environment
             return run_engine(
-                request.program, request.argv, environment, confinement, request.timeout
+                request.program, brought.argv, environment, confinement, request.timeout
             )
 
+    def _hooks(self) -> AbstractContextManager[Brought]:
+        request, gate = self._request, self._gate
+        if gate is None:
+            return nullcontext(Brought(list(request.argv)))
+        settings = gate.policy.current().settings.hooks
+        return bringing(request.hooks, request.argv, gate.home, settings, isolated=request.isolated)
+
     @contextmanager
-    def _confinement(self, seq: int) -> Iterator[Confinement]:
+    def _confinement(self, seq: int, brought: Brought) -> Iterator[Confinement]:
         if not (self._gate and self._sandbox):
-            yield Confinement()
+            with self._serving_unconfined(seq, Caller(password=brought.password)):
+                yield Confinement()
             return
         source, mounts = self._gate.policy, self._sandbox.boundary.mounts
         policy = source.current()
@@ -123,8 +135,17 @@ class Launcher:
         if any(mounts.access(real(file).parent) == "write" for file in policy.files):
             source = PolicySource(policy)
         keeper = Gatekeeper(self._gate.home, source, project=self._request.project, cycle=seq)
-        with self._sandbox.running(keeper, Caller(temporary=None)) as confinement:
+        caller = Caller(temporary=None, password=brought.password)
+        with self._sandbox.running(keeper, caller, brought.shown) as confinement:
             yield confinement
+
+    def _serving_unconfined(self, seq: int, caller: Caller) -> AbstractContextManager[None]:
+        """A policy that brings the hook, or answers prompts, has to be the one that judges."""
+        gate = self._gate
+        if gate is None or gate.policy.current().settings.hooks == HookSettings():
+            return nullcontext()
+        keeper = Gatekeeper(gate.home, gate.policy, project=self._request.project, cycle=seq)
+        return serving_cycle(keeper, caller, seq)
 
     def _finish(self, action: Action, cycle: Cycle, ending: Ending) -> Cycle:
         summary = _summarise(ending)

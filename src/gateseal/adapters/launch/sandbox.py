@@ -50,18 +50,21 @@ class Sandbox:
             self.wall = "abstract" if version >= starter.ABSTRACT_SOCKETS_SINCE else "mounts"
 
     @contextmanager
-    def running(self, keeper: Gatekeeper, caller: Caller) -> Iterator[Confinement]:
+    def running(
+        self, keeper: Gatekeeper, caller: Caller, shown: Mapping[Path, Path]
+    ) -> Iterator[Confinement]:
+        """`shown` maps paths inside to the files that stand there instead, read-only."""
         self.boundary.mounts.make_missing()
         with scratch_folder(keeper.home) as scratch:
             (gate := scratch / "gate").mkdir()
             (gate / _ENDED_SESSIONS).touch()
             with serving_run(keeper, caller, gate):
-                yield Confinement(self._command(scratch, gate), self.wall)
+                yield Confinement(self._command(scratch, gate, shown), self.wall)
             with (gate / _ENDED_SESSIONS).open("rb") as file:
                 names = file.read(_MOST_LISTED).split(b"\0")[:-1]
             self.transcripts = [real(os.fsdecode(name)) for name in dict.fromkeys(names)]
 
-    def _command(self, scratch: Path, gate: Path) -> list[str]:
+    def _command(self, scratch: Path, gate: Path, shown: Mapping[Path, Path]) -> list[str]:
         mounts = self.boundary.mounts.needed()
         command: list[str | Path] = [self._bubblewrap, *_NAMESPACES]
         closed = [real("/run")]
@@ -80,6 +83,8 @@ class Sandbox:
                 command += _KERNEL_FOLDERS
         for number, path in enumerate(self.boundary.copied):
             command += ["--bind", shutil.copy(path, scratch / f"copy-{number}"), path]
+        for path, file in shown.items():
+            command += ["--ro-bind", file, path]
         command += ["--ro-bind", gate, ISOLATED_FOLDER]
         command += ["--bind", gate / _ENDED_SESSIONS, ISOLATED_FOLDER / _ENDED_SESSIONS]
         for path in closed:

@@ -52,7 +52,9 @@ def ask_service(arguments: list[str], nonce: str, payload: bytes) -> list[bytes]
             connection.connect("/run/gateseal-isolated/gate.sock")
         else:
             posix.chdir(arguments[1])  # a socket's name is limited to about 100 bytes
-            connection.connect("service.sock")
+            cycle = posix.environ.get(b"GATESEAL_CYCLE", b"")
+            if not cycle.isdigit() or connection.connect_ex(b"cycle-%s.sock" % cycle):
+                connection.connect("service.sock")
         header = [__file__, str(posix.stat(__file__).st_mtime_ns), nonce, *arguments[::2], ""][:5]
         fields = [b"hook", *(text.encode(errors="surrogateescape") for text in header)]
         fields += [posix.environ.get(name, b"") for name in SENT.split()]

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from gateseal.adapters.hooks import respond
 from gateseal.adapters.service import client
-from gateseal.adapters.service.lifecycle import start_service
-from gateseal.gate import Caller, is_isolated, keeper_for
+from gateseal.adapters.service.lifecycle import cycle_socket, start_service
+from gateseal.gate import Caller, Keeper, is_isolated, keeper_for
 from gateseal.home import Home
 
 
@@ -31,8 +31,16 @@ def decide_here(
     return _answer(host, home, policy[0] if policy else None, payload, caller)
 
 
+def _keeper(home: str | None, policy: str | None, cycle: int | None) -> Keeper:
+    if cycle is not None and not is_isolated() and cycle_socket(Home(home), cycle).exists():
+        from gateseal.gate.remote import RemoteKeeper
+
+        return RemoteKeeper(cycle_socket(Home(home), cycle))
+    return keeper_for(home, policy)
+
+
 def _answer(host: str, home: str | None, policy: str | None, payload: bytes, caller: Caller) -> int:
-    reply = respond(host, payload, lambda: keeper_for(home, policy), caller)
+    reply = respond(host, payload, lambda: _keeper(home, policy, caller.cycle), caller)
     for descriptor, text in ((2, reply.stderr), (1, reply.stdout)):
         # The exit code is the answer. A failed write must not turn a 2 into a 1, which allows.
         with suppress(OSError), open(descriptor, "wb", closefd=False) as stream:

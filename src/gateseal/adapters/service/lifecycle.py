@@ -25,6 +25,14 @@ def socket_of(home: Home) -> Path:
     return home.path / "service.sock"
 
 
+def cycle_socket(home: Home, cycle: int) -> Path:
+    """Where a launch that is not isolated listens, if its own policy is to judge its calls.
+
+    It is in the home, so a variable can choose only among launches that a person has started.
+    """
+    return home.path / f"cycle-{cycle}.sock"
+
+
 def client_command(host: str, home: Home | Path, policy: str | None = None) -> list[str]:
     """The command to install. Its home is written in, so that no variable can redirect it."""
     path = home.path if isinstance(home, Home) else Home(home).path

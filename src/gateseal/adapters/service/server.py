@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from gateseal.adapters.hooks import respond
 from gateseal.adapters.service import client
-from gateseal.adapters.service.lifecycle import CLIENT, socket_of, take_lock
+from gateseal.adapters.service.lifecycle import CLIENT, cycle_socket, socket_of, take_lock
 from gateseal.adapters.service.listener import Fields, Listener, Peer
 from gateseal.errors import HomeError
 from gateseal.gate import Caller, Gatekeeper, Keeper
@@ -89,12 +89,22 @@ def serve(home: Home, *, lock: int | None = None, idle: float | None = IDLE_SECO
     listener.drop_clients()
 
 
+def serving_run(keeper: Gatekeeper, caller: Caller, folder: Path) -> AbstractContextManager[None]:
+    """Serve one isolated run, in the folder that it is shown."""
+    return _serving(keeper, msgspec.structs.replace(caller, sandboxed=True), folder / RUN_SOCKET)
+
+
+def serving_cycle(keeper: Gatekeeper, caller: Caller, cycle: int) -> AbstractContextManager[None]:
+    """Serve a run that is not isolated. Its hooks come here instead of to the warm service."""
+    return _serving(keeper, caller, cycle_socket(keeper.home, cycle))
+
+
 @contextmanager
-def serving_run(keeper: Gatekeeper, caller: Caller, folder: Path) -> Iterator[None]:
-    """Serve one isolated run. Whatever a client says of policy or surroundings is not read."""
+def _serving(keeper: Gatekeeper, caller: Caller, path: Path) -> Iterator[None]:
+    """Whatever a client says of policy or surroundings is not read."""
 
     def handle(verb: bytes, body: bytes, peer: Peer) -> Fields | None:
-        watched = msgspec.structs.replace(caller, present=peer.is_present, sandboxed=True)
+        watched = msgspec.structs.replace(caller, present=peer.is_present)
         if verb == b"hook":
             return _HookRequest.parse(body).answer(lambda: keeper, watched)
         if verb == b"keeper":
@@ -102,7 +112,7 @@ def serving_run(keeper: Gatekeeper, caller: Caller, folder: Path) -> Iterator[No
             return answer_request(keeper, watched, body)
         return None
 
-    listener = Listener(folder / RUN_SOCKET, handle)
+    listener = Listener(path, handle)
     thread = threading.Thread(target=listener.run, args=(lambda: True,), daemon=True)
     thread.start()
     try:

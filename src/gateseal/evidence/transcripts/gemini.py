@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gateseal.effects.password import without_password
 from gateseal.evidence.transcripts.items import (
     Item,
     Line,
@@ -76,7 +77,10 @@ class GeminiReader(Reader):
         return sorted(self.path.parent.glob(f"{glob.escape(self.session)}/*.jsonl"))
 
     def _call(self, key: str, told: Line) -> Iterator[Item]:
-        call = self.waiting[key] = self.call(key, text_in(told, "name"), told.get("args"))
+        tool, arguments = text_in(told, "name"), told.get("args")
+        if tool == "run_shell_command" and isinstance(arguments, dict):
+            arguments = without_password(arguments)
+        call = self.waiting[key] = self.call(key, tool, arguments)
         call.call_id = ""  # its hooks are given none
         if told.get("status") in ("success", "error", "cancelled"):
             results = objects_in(told, "result")

@@ -1,0 +1,146 @@
+"""The real programs in their closed modes, where only the gate's answer lets a command run."""
+
+import json
+import re
+
+import pytest
+
+from support.hosts import CLOSED, REAL_HOSTS, RealHost
+
+RUN = ("gateseal", "run", "--policy", "unattended")
+WORK = "mkdir -p out && python3 -c 'print(6 * 7)' > out/answer"
+
+
+def prompted(host, command):
+    """A call that the host would put to a person. Codex runs any other inside its sandbox."""
+    call = host.shell(command)
+    if host.name == "codex":
+        call["input"] |= {"sandbox_permissions": "require_escalated", "justification": "It must."}
+    return call
+
+
+def story(cli):
+    kinds = ("decided", "finished", "ungated")
+    records = (record for record in cli.records() if record["kind"] in kinds)
+    return [
+        record["data"].get("decision", record["kind"]) + "!" * ("input_changed" in record["data"])
+        for record in records
+    ]
+
+
+def hooks_file(host):
+    return host.home / f".{host.name}" / ("hooks.json" if host.name == "codex" else "settings.json")
+
+
+def as_last_released(host):
+    settings = json.loads(hooks_file(host).read_text())
+    del settings["hooks"]["PermissionRequest"]
+    hooks_file(host).write_text(json.dumps(settings))
+
+
+def mentions_of_the_hook(folder):
+    files = (path for path in folder.rglob("*") if path.suffix in (".json", ".toml"))
+    return [path for path in files if "gateseal hook" in path.read_text(errors="replace")]
+
+
+@pytest.mark.parametrize("isolate", [(), ("--isolate",)], ids=["plain", "isolated"])
+@pytest.mark.parametrize("installed", [False, True], ids=["brought", "installed"])
+@pytest.mark.parametrize("name", REAL_HOSTS)
+def test_a_cycle_does_real_work_and_each_call_is_judged_once(
+    name, installed, isolate, cli, user_home, project
+):
+    host = RealHost(name, user_home)
+    (temporary := host.scratch / "tmp").mkdir()
+    host.variables["TMPDIR"] = str(temporary)
+    if installed:
+        host.gateseal("install", name)
+    calls = [prompted(host, WORK), prompted(host, "sudo touch held")]
+
+    run = host.run(calls, flags=CLOSED[name], wrapper=(*RUN, *isolate, "--"))
+
+    assert run.returncode == 0 and "may not be" not in run.stderr, run.stderr
+    assert (project / "out/answer").read_text() == "42\n", run.told
+    assert "holding this action" in run.told[1]
+    assert story(cli) == ["allow", "allow", "finished", "ask", "finished"]
+    assert mentions_of_the_hook(user_home) == [hooks_file(host)] * installed
+    assert not [*temporary.glob("gateseal*"), *user_home.glob(".gateseal/cycle*")]
+    [conversation] = cli.json("ingest")["conversations"]
+    assert conversation["findings"] == []
+
+
+def test_run_brings_only_what_an_older_hook_lacks(cli, user_home, project):
+    host = RealHost("codex", user_home)
+    host.gateseal("install", "codex")
+    as_last_released(host)
+
+    run = host.run([prompted(host, WORK)], flags=CLOSED["codex"], wrapper=(*RUN, "--"))
+
+    assert (project / "out/answer").exists(), run.told
+    assert story(cli) == ["allow", "allow", "finished", "finished"]
+    assert "too old to answer" in host.gateseal("doctor").stdout
+    host.gateseal("install", "codex")
+    assert "too old to answer" not in host.gateseal("doctor").stdout
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_under_coding_the_host_asks_except_about_what_a_person_signed_for(
+    name, approver, gate_home, user_home, project
+):
+    host = RealHost(name, user_home)
+    host.gateseal("install", name)
+    if name == "claude":  # a rule of the user's, which an `allow` before the call does not beat
+        settings = json.loads(hooks_file(host).read_text()) | {"permissions": {"ask": ["Bash"]}}
+        hooks_file(host).write_text(json.dumps(settings))
+    signed = prompted(host, "python3 -V > .env")
+
+    told = host.run([signed, prompted(host, WORK)], flags=CLOSED[name]).told
+    assert not list(project.iterdir())
+    approver.approve(re.search(r"gateseal approve (\w+)", told[0])[1])
+    host.run([signed], flags=CLOSED[name])
+
+    assert (project / ".env").read_text().startswith("Python")
+
+
+@pytest.mark.parametrize("name", REAL_HOSTS)
+def test_a_hook_that_does_not_load_leaves_the_host_refusing(name, cli, user_home, project):
+    host = RealHost(name, user_home)
+    (project / f".{name}").mkdir()
+    if name == "codex":
+        config = user_home / ".codex/config.toml"
+        config.write_text(config.read_text() + "\n[features]\nhooks = false\n")
+    else:
+        off = {"disableAllHooks": True} if name == "claude" else {"hooksConfig": {"enabled": False}}
+        (project / f".{name}/settings.json").write_text(json.dumps(off))
+
+    run = host.run([prompted(host, WORK)], flags=CLOSED[name], wrapper=(*RUN, "--"))
+
+    assert "The hook is switched off by" in run.stderr
+    assert len(run.told) == 1 and not (project / "out").exists()
+    assert story(cli) == ["allow", "finished"]
+
+
+def test_claude_keeps_the_settings_that_its_command_line_gives(user_home, project):
+    host = RealHost("claude", user_home)
+    flags = (*CLOSED["claude"], "--settings", '{"permissions": {"deny": ["Bash(git init *)"]}}')
+
+    host.run([host.shell("git init -q ."), host.shell(WORK)], flags=flags, wrapper=(*RUN, "--"))
+
+    assert [path.name for path in project.iterdir()] == ["out"]
+
+
+def test_gemini_keeps_the_users_own_rules_and_the_calls_folder(cli, user_home, project):
+    host = RealHost("gemini", user_home)
+    (user_home / ".gemini/policies").mkdir()
+    (user_home / ".gemini/policies/mine.toml").write_text(
+        '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "git"\n'
+        'decision = "deny"\npriority = 1\n'
+    )
+    (project / "sub").mkdir()
+    below = {"name": "run_shell_command", "input": {"command": WORK, "dir_path": "sub"}}
+    command = (*RUN, "--", "gemini", "Begin.", *CLOSED["gemini"])
+
+    run = host.execute(*command, calls=[host.shell("git init -q ."), below])
+
+    assert [path.name for path in project.iterdir()] == ["sub"], run.told
+    assert (project / "sub/out/answer").exists(), run.told
+    assert story(cli) == ["allow", "allow", "allow", "finished", "finished"]
