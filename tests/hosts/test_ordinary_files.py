@@ -10,9 +10,9 @@ from gateseal.adapters.hooks.checkup import why_ungated
 from gateseal.adapters.hooks.hosts import Places
 from gateseal.adapters.hooks.installing import plan_install
 from gateseal.adapters.hooks.survey import survey
-from gateseal.adapters.launch.request import Request
 from gateseal.gate import Caller, keeper_for
 from gateseal.home import Home
+from gateseal.sandbox.request import Request
 from support.effects import judge
 
 SAVERS = {

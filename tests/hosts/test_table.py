@@ -8,9 +8,9 @@ import pytest
 
 from gateseal.adapters.hooks.handlers import gives_up_early, handlers_for
 from gateseal.adapters.hooks.hosts import HOSTS, Places, Scope
-from gateseal.adapters.launch.boundary import STATES
 from gateseal.adapters.service import client_command
 from gateseal.home import Home
+from gateseal.sandbox.plan import STATES
 from support import REPOSITORY
 from support.effects import judge
 
@@ -38,7 +38,7 @@ def test_its_hook_outlasts_a_held_call(host):
 
 @each_host
 def test_a_sandbox_knows_its_folder_unless_it_is_experimental(host):
-    assert host.experimental or host.name in STATES, "Add it to adapters/launch/boundary.py"
+    assert host.experimental or host.name in STATES, "Add it to sandbox/plan.py"
 
 
 @each_host

@@ -10,7 +10,7 @@ from contextlib import ExitStack, chdir
 import pexpect
 import pytest
 
-from gateseal.adapters.launch import starter
+from gateseal.sandbox import starter
 from support import GATESEAL
 from support.hosts import Sandbox
 

@@ -3,11 +3,11 @@ import shlex
 
 import pytest
 
-from gateseal.adapters.launch.request import Request
 from gateseal.gate import Caller
 from gateseal.gate.judging import preview
 from gateseal.home import Home
 from gateseal.policy import InvalidPolicy, PolicySource
+from gateseal.sandbox.request import Request
 from support import DATA
 
 CLAUDE, CODEX = "claude -p hi --permission-mode plan", "codex exec -s read-only"

@@ -9,8 +9,8 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from gateseal.adapters.launch.starter import GATE_SOCKET
 from gateseal.gate.keeper import ISOLATED_FOLDER, RUN_SOCKET
+from gateseal.sandbox.starter import GATE_SOCKET
 from support import GATESEAL
 
 

@@ -116,7 +116,7 @@ def _at_session_end(home: Home) -> None:
         if not (isinstance(name, str) and os.path.exists(name)):
             return  # a session that said nothing, or was told to keep nothing
         if is_isolated():
-            from gateseal.adapters.launch.sandbox import leave_for_launcher
+            from gateseal.sandbox.bubblewrap import leave_for_launcher
 
             leave_for_launcher(Path(name))
             return

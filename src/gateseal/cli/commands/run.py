@@ -25,8 +25,8 @@ from gateseal.policy import Ruling
 from gateseal.text import shorten, visible
 
 if TYPE_CHECKING:
-    from gateseal.adapters.launch.cycle import Cycle
-    from gateseal.adapters.launch.request import Request
+    from gateseal.sandbox.launch import Cycle
+    from gateseal.sandbox.request import Request
 
 app = typer.Typer()
 
@@ -70,8 +70,8 @@ def run(
 
     Exits 0 if the engine succeeds, 1 if it fails, 3 if it is refused and 4 if it is held.
     """
-    from gateseal.adapters.launch.cycle import Launcher
-    from gateseal.adapters.launch.request import Request
+    from gateseal.sandbox.launch import Launcher
+    from gateseal.sandbox.request import Request
 
     if not (command and command[0]):
         raise InputError(
@@ -106,8 +106,8 @@ def run(
 
 
 def _dry_run(request: "Request", home: Home, chosen: str | None, as_json: bool) -> int:
-    from gateseal.adapters.launch.cycle import plan_sandbox
-    from gateseal.adapters.launch.mounts import CannotIsolate
+    from gateseal.sandbox.launch import plan_sandbox
+    from gateseal.sandbox.mounts import CannotIsolate
 
     action, paths = request.action(), {}
     if is_isolated():
@@ -191,7 +191,7 @@ def _fill_closed_streams() -> None:
 
 def _end_as_interrupted() -> None:
     """After Ctrl-C, a shell leaves its loop only if the command itself died of that signal."""
-    from gateseal.adapters.launch.streams import in_foreground
+    from gateseal.sandbox.streams import in_foreground
 
     if any(map(in_foreground, (0, 1, 2))):
         signal.signal(signal.SIGINT, signal.SIG_DFL)

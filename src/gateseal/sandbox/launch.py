@@ -13,12 +13,6 @@ from gateseal.action import Action
 from gateseal.adapters.hooks.bringing import Brought, bringing
 from gateseal.adapters.hooks.checkup import why_ungated
 from gateseal.adapters.hooks.hosts import Places
-from gateseal.adapters.launch import tracking
-from gateseal.adapters.launch.boundary import Boundary
-from gateseal.adapters.launch.mounts import CannotIsolate, real
-from gateseal.adapters.launch.process import Confinement, Ending, NotStarted, run_engine
-from gateseal.adapters.launch.request import Request
-from gateseal.adapters.launch.sandbox import Sandbox, environment_inside
 from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
@@ -27,6 +21,12 @@ from gateseal.gate.judging import surroundings_for
 from gateseal.home import Home
 from gateseal.policy import Policy, PolicySource
 from gateseal.policy.settings import HookSettings
+from gateseal.sandbox import tracking
+from gateseal.sandbox.bubblewrap import Sandbox, environment_inside
+from gateseal.sandbox.mounts import CannotIsolate, real
+from gateseal.sandbox.plan import Boundary
+from gateseal.sandbox.process import Confinement, Ending, NotStarted, run_engine
+from gateseal.sandbox.request import Request
 
 
 class Cycle(Struct, frozen=True):

@@ -13,9 +13,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateseal.adapters.launch import starter
-from gateseal.adapters.launch.streams import Streams
 from gateseal.errors import GatesealError
+from gateseal.sandbox import starter
+from gateseal.sandbox.streams import Streams
 from gateseal.signals import heeded
 
 GRACE_SECONDS = 5

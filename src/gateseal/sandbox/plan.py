@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 import gateseal
 from gateseal.adapters.hooks.hosts import HOSTS, Host, Places
-from gateseal.adapters.launch.mounts import CannotIsolate, Mounts, real
-from gateseal.adapters.launch.ruled_paths import RuledPaths, is_channel, is_closed
 from gateseal.effects import Surroundings
 from gateseal.policy import Policy
+from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
+from gateseal.sandbox.ruled_paths import RuledPaths, is_channel, is_closed
 
 SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INFO", "TMUX")
 

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateseal.adapters.launch import starter
-from gateseal.adapters.launch.boundary import SOCKET_VARIABLES, Boundary
-from gateseal.adapters.launch.mounts import CannotIsolate, real
-from gateseal.adapters.launch.process import Confinement
 from gateseal.adapters.scratch import scratch_folder
 from gateseal.adapters.service import serving_run
 from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import ISOLATED_FOLDER
+from gateseal.sandbox import starter
+from gateseal.sandbox.mounts import CannotIsolate, real
+from gateseal.sandbox.plan import SOCKET_VARIABLES, Boundary
+from gateseal.sandbox.process import Confinement
 from gateseal.text import shorten
 
 _ENDED_SESSIONS = "ended-sessions"

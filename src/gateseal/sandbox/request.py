@@ -12,13 +12,13 @@ from msgspec import Struct
 from gateseal.action import Action, parse_action
 from gateseal.adapters.hooks.hosts import GEMINI, HOSTS, Host, Places
 from gateseal.adapters.hooks.survey import Survey, survey
-from gateseal.adapters.launch.tracking import file_digest, snapshot
 from gateseal.effects import find_project
 from gateseal.effects.engines import engine_named
 from gateseal.effects.launch import read_launch, variables_of, without_prompts
 from gateseal.files import MB, read_bytes
 from gateseal.ledger.details import digest
 from gateseal.policy.launch import RUN_TOOL
+from gateseal.sandbox.tracking import file_digest, snapshot
 
 MAX_PROMPT_BYTES = 64 * MB
 
