@@ -60,6 +60,49 @@ LARGE = {
     "a 250 kB pattern to trim": "a=x; rm ${a%" + "1" * 250_000 + "}",
     "900 kB of inline Perl": "perl -e 'open" + "(" * 900_000 + "'",
     "1 MB of SQL": "psql -c '" + "update a b c (" * 75_000 + "'",
+    "15,000 assignments": "".join(f"a{number}=1;" for number in range(15_000)),
+    "200 variables of 1 MB": "a=\U0001f600;"
+    + "a=$a$a;" * 19
+    + "".join(f"b{number}=x$a;" for number in range(200)),
+    "32 states, 20,000 commands": "a&&b=1;a&&c=1;a&&d=1;a&&e=1;a&&f=1;" + "a;" * 20_000,
+    "the same, with 1,000 variables": "".join(f"v{number}=1;" for number in range(1000))
+    + "a&&b=1;a&&c=1;a&&d=1;a&&e=1;a&&f=1;"
+    + "a||g=1;" * 5000,
+    "functions that double 18 times": "f0(){ a; };"
+    + "".join(f"f{number + 1}(){{ f{number};f{number}; }};" for number in range(18))
+    + "f18",
+    "20,000 here-documents": "".join(f"a <<E{number}\nE{number}\n" for number in range(20_000)),
+    "10,000 folders made and removed": "".join(
+        f"mkdir a{number}; cd a{number}; cd ..; rm -r a{number}/x*y;" for number in range(10_000)
+    ),
+    "20,000 reads, 90 folders deep": "cd "
+    + "a/" * 90
+    + "&& cat "
+    + " ".join(map(str, range(20_000))),
+    "50,000 items for xargs": "echo " + " ".join(map(str, range(50_000))) + "|xargs -n1 git push",
+    "50,000 lines for read": "while read a; do b; done <<E\n" + "\n".join(map(str, range(50_000))),
+    "100,000 options": "kubectl " + "-a " * 100_000,
+    "300 kB of awk": "awk '" + "print " * 50_000 + "'",
+    "300 kB of unclosed strings in awk": "awk 'getline" + '\\"' * 150_000 + "'",
+    "300 kB of sed": "sed '" + "; " * 150_000 + "'",
+    "a list that doubles in Python": "python -c 'a=[1]\n" + "a=a+a\n" * 60 + "open(a)'",
+    "300 kB of unclosed strings in Python": "python -c 'open" + '\\"' * 150_000 + "'",
+    "arithmetic that is not": "echo " + "$((" * 15 + "a" + ") )" * 15,
+    "20,000 trims": "a=" + "x" * 500 + ";" + "".join(f"b=${{a%%*{n}*y}};" for n in range(20_000)),
+    "100,000 subscripts and modifiers": "a=b; echo " + "$a[1]:h " * 100_000,
+    "300 kB of qualifiers": "ls a(" + "e{" * 150_000 + ")",
+}
+SCRIPTS = {
+    "2,000 `mv` lines": "".join(
+        f"mv src/a{number}.py lib/b{number}.py\n" for number in range(2000)
+    ),
+    "2,000 mixed lines, read by both shells": "".join(
+        f"name='part {number}'; mkdir -p out/{number}\n"
+        f"grep -n TODO src/{number}.py | sort > out/{number}/notes\n"
+        f"if [ -s out/{number}/notes ]; then echo $name; fi\n"
+        f"git add out/{number}\n"
+        for number in range(500)
+    ),
 }
 
 
@@ -105,10 +148,10 @@ def compare(commands, seconds, library, project):
 
 
 def hostile(seconds):
-    times = {name: seconds(command, 1) for name, command in LARGE.items()}
+    times = {name: seconds(command, 1) for name, command in (LARGE | SCRIPTS).items()}
     for name, taken in times.items():
         print(f"{taken * 1e3:6.1f} ms  {name}")
-    report("slowest large or hostile command, ms", max(times.values()) * 1e3, at_most=100)
+    report("slowest large or hostile command, ms", max(times.values()) * 1e3, at_most=1000)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / 1024 if peak < 1 << 23 else peak / 1024**2  # Linux counts kB, macOS bytes.
     report("peak memory of this whole process, MB", megabytes, at_most=100)

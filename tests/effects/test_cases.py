@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from gateseal.effects.shell.scanner import parse
+from gateseal.effects.budget import Budget
+from gateseal.effects.shell.dialect import Dialect
+from gateseal.effects.shell.parser import parse
 from gateseal.effects.values import Unknowable
 from support import DATA, shared
 from support.effects import effects, judge, surroundings_of
@@ -55,7 +57,7 @@ def test_commands_that_people_posted_are_judged_and_nearly_all_parse():
     for line in lines:
         assert effects(line)[0].kind == "call"
         try:
-            parse(line, lambda: None)
+            parse(line, Budget(), Dialect(zsh=False, is_certain=True))
             parsed += 1
         except Unknowable:
             unparsed.append(line)

@@ -42,10 +42,10 @@ def test_deleting_a_link_is_not_deleting_its_target(decision, user_home, project
     assert decision("rm -rf up/") == "deny"
 
 
-def test_a_loop_of_links_is_asked_about(decision, project):
+def test_a_loop_of_links_is_refused(decision, project):
     (project / "a").symlink_to("a")
 
-    assert decision("cat a") == "ask"
+    assert decision("cat a") == "deny"
 
 
 def test_a_broad_glob_counts_only_if_a_secret_is_really_there(decision, project):

@@ -1,45 +1,32 @@
-"""The processor time that one action may take to follow and to judge."""
+"""The work that one action may take to follow and to judge.
 
-import gc
-import sys
-from time import perf_counter, thread_time
+It is counted in steps and never timed, so a call gets the same ruling on any machine and under any
+load. Each kind of work is priced so that a step is about a microsecond on a small server, which
+benchmarks/shell.py checks.
+"""
 
 from gateseal.effects.values import Unknowable
 
-MOST_SECONDS = 0.05
+MOST_STEPS = 800_000
 
-_SECONDS_BETWEEN_READINGS = 0.001
+_CHARACTERS_COPIED_IN_A_STEP = 32
+_CHARACTERS_SEARCHED_IN_A_STEP = 5
 
 
 class Budget:
-    """Counts this thread's own time, so that a busy machine does not change the answer."""
-
     def __init__(self) -> None:
-        self._left = MOST_SECONDS
-        self._next_reading = perf_counter() + _SECONDS_BETWEEN_READINGS
-        self._last_reading = thread_time()
-        self._interruptions = _interruptions()
+        self.spent = 0
 
-    def check(self, coming: float = 0.0) -> None:
-        """`coming` is the most seconds that the next step, which cannot stop to check, takes."""
-        # The thread's clock takes a system call, and most actions are over before it matters.
-        if perf_counter() >= self._next_reading:
-            self._left -= self._spent()
-        if self._left < coming:
+    def spend(self, steps: int = 4) -> None:
+        """Pay before the work, where its size is known, since it cannot be stopped halfway."""
+        self.spent += steps
+        if self.spent > MOST_STEPS:
             raise Unknowable("it is too involved to follow")
 
-    def reserve(self, seconds: float) -> None:
-        """For work that is done afterwards, by the policy."""
-        self._left -= seconds
-        self.check()
+    def spend_on_copy(self, text: str) -> None:
+        """For text that is built, stored or compared. This also bounds the memory in use."""
+        self.spend(1 + len(text) // _CHARACTERS_COPIED_IN_A_STEP)
 
-    def _spent(self) -> float:
-        self._next_reading = perf_counter() + _SECONDS_BETWEEN_READINGS
-        before, self._last_reading = self._last_reading, thread_time()
-        earlier, self._interruptions = self._interruptions, _interruptions()
-        return self._last_reading - before if self._interruptions == earlier else 0.0
-
-
-def _interruptions() -> tuple[int, int]:
-    """Changes when time goes on loading code, or on a full collection of the host's garbage."""
-    return len(sys.modules), gc.get_stats()[-1]["collections"]
+    def spend_on_search(self, text: str) -> None:
+        """For text that regular expressions go through."""
+        self.spend(4 + len(text) // _CHARACTERS_SEARCHED_IN_A_STEP)

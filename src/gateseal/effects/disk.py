@@ -63,7 +63,6 @@ def _through(target: str, folder: str, waiting: list[str], followed: int) -> tup
 class Disk:
     def __init__(self) -> None:
         self.budget = Budget()
-        self.check_limits = self.budget.check
         self.globs_match_dot_files = False
         self.links: dict[str, tuple[str, ...]] = {}
         """Symbolic links that the action makes, with each target they have had, the latest last."""
@@ -92,6 +91,7 @@ class Disk:
         ways, ends, followed = [("", path.split("/")[::-1])], [], 0
         while ways:
             real, waiting = ways.pop()
+            self.budget.spend(2 + len(waiting) // 3)
             real, targets = self._walk_to_link(real, waiting, last)
             if targets:
                 followed += len(targets)
@@ -132,7 +132,7 @@ class Disk:
     def _is_removed(self, path: str, since: int) -> bool:
         if not (removals := self.removals[since:]):
             return False
-        self.check_limits()
+        self.budget.spend(len(removals) // 2)
         forms = {self.resolve(path), self.resolve(path, last=False)}
         return any(_holds(removal, form) for removal in removals for form in forms)
 
@@ -148,6 +148,7 @@ class Disk:
 
     def names_in(self, folder: str) -> list[str]:
         """What a folder holds, on the disk or because the action put it there."""
+        self.budget.spend(len(self._folders) + len(self.contents))
         made = (path.rpartition("/") for path in (*self._folders, *self.contents))
         names = [name for parent, _, name in made if parent == folder]
         if values.is_literal(folder):
@@ -189,8 +190,8 @@ class Disk:
                 waiting.append((folder, index + 1, is_linked))
             if name.startswith(NAME) or not (self._entries_left or folder in self._listings):
                 continue
-            self.check_limits()
             entries = self._entries(folder or "/")
+            self.budget.spend(10 + len(entries) // 2)
             if name == FOLDERS:
                 waiting += (
                     (f"{folder}/{entry}", index, is_linked)
@@ -208,6 +209,7 @@ class Disk:
                     waiting.append((f"{folder}/{entry}", index + 1, is_linked or is_link))
 
     def _entries(self, folder: str) -> list[Entry]:
+        self.budget.spend(len(self.links))
         made = (link.rpartition("/") for link in self.links)
         entries = [(name, True, False) for parent, _, name in made if parent == folder]
         if folder not in self._listings:
@@ -225,6 +227,7 @@ class Disk:
         if path in self.links:
             return self.links[path]
         if path not in self._links_on_disk:
+            self.budget.spend(5 + len(path) // 32)
             try:
                 targets = () if path.startswith(("/proc/", "/dev/fd")) else (os.readlink(path),)
             except (OSError, ValueError):

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from gateseal.effects import values
 from gateseal.effects.disk import MOST_PATH_LENGTH, TELLING_NAME, Disk, is_possible, matcher
-from gateseal.effects.model import UNKNOWN, Effect, Kind, Surroundings
+from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
 from gateseal.effects.values import FOLDERS, NAME, STAR
 
 Place = Literal["here", "remote", "container"]
 
-# What a policy will take to judge an effect, for each folder in its path and each wildcard.
-_SECONDS_A_FOLDER = 8e-6
-_SECONDS_A_WILDCARD = 400e-6
+# The steps that a policy will take to judge an effect, its path, and each wildcard in that.
+_STEPS_AN_EFFECT = 15
+_STEPS_A_PATH = 20
+_STEPS_A_WILDCARD = 250
 
 _NOT_A_FILE = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)|/proc/self/fd/\d+")
 # The gate's own /proc/self is not the command's, so these two links are followed by hand.
@@ -66,13 +67,25 @@ class Findings(Disk):
         self.downloads: set[str] = set()
         """Folders that it unpacks a download into."""
         self.git_settings: dict[str, str] = {}
+        self.temporary_names = 0
+        """How many names `mktemp` has given out."""
         self.branch: str | None = None
         """The git branch that the action switches to."""
+
+    def afresh(self, source: str) -> "Findings":
+        """For another reading of the command: it adds to these effects, from an untouched disk."""
+        other = Findings(self.surroundings)
+        other.effects, other.budget, other.source = self.effects, self.budget, source
+        return other
 
     def add(self, effect: Effect) -> None:
         if self.place == "container" and effect.risks in (("system",), ("privilege",)):
             effect = replace(effect, risks=("opaque",), note="")
-        self.effects[effect] = None
+        if effect not in self.effects:
+            # That the steps ran out has to be recorded too.
+            if UNFINISHED not in effect.risks:
+                self.budget.spend(_steps_to_judge(effect))
+            self.effects[effect] = None
 
     def risk(self, risk: str, note: str, program: str | None = None) -> None:
         self.add(Effect(kind="run", source=self.source, program=program, risks=(risk,), note=note))
@@ -96,9 +109,11 @@ class Findings(Disk):
         if path in self.contents:
             return self.contents[path]
         if values.has_glob(path) and not values.has_hole(path) and is_possible(path):
+            self.budget.spend(len(self.contents) + 10 * len(path))
             matches = matcher(values.as_glob(path))
             if written := [text for name, text in self.contents.items() if matches(name)]:
                 return values.joined(written, "\n")
+        self.budget.spend(len(self.downloads))
         downloaded = any(is_within(path, folder) for folder in self.downloads)
         return values.DOWNLOADED if downloaded and not os.path.lexists(path) else values.FILE_TEXT
 
@@ -107,6 +122,7 @@ class Findings(Disk):
         path = absolute(value, cwd)
         if not _NOT_A_FILE.fullmatch(path):
             earlier = self.contents.get(path, "")
+            self.budget.spend(4 + len(text) // 32 + len(earlier) // 256)
             self.contents[path] = earlier if text in earlier else values.bounded(earlier + text)
 
     def touch(
@@ -118,8 +134,10 @@ class Findings(Disk):
         joined = value if value[0] == "/" or values.has_hole(value[0]) else f"{cwd}/{value}"
         if joined.startswith("/proc/") and (link := _PROCESS_LINK.match(joined)):
             joined = (cwd if link[1] == "cwd" else "/") + joined[link.end() :]
+        self.budget.spend(6 + len(joined) // 32)
         possible = is_possible(joined)
-        self.budget.reserve(_SECONDS_A_FOLDER * joined.count("/") if possible else 0.0)
+        if not possible and "\0" not in joined:
+            raise values.Unknowable("a path is too long to follow")
         if possible and values.has_hole(joined):
             joined = _HOLE_IN_A_NAME.sub(NAME, joined) if kind != "delete" else joined
             joined = _HOLE_BEFORE_EXTENSION.sub(NAME, joined) if kind == "write" else joined
@@ -162,8 +180,6 @@ class Findings(Disk):
 
     def _add_path(self, kind: Kind, path: str, real: str, recursive: bool) -> None:
         wildcard = not (values.is_literal(path) and values.is_literal(real))
-        if wildcard:
-            self.budget.reserve(_SECONDS_A_WILDCARD * len(values.MARK.findall(real)))
         spell = values.as_glob if wildcard else str
         self.add(
             Effect(
@@ -217,6 +233,15 @@ class Findings(Disk):
             self.touch(kind, folder + tail[tail.index("/") :], "/", recursive=recursive)
         elif kind != "delete" and "/." in head:
             self.touch(kind, head + STAR, "/")
+
+
+def _steps_to_judge(effect: Effect) -> int:
+    steps = _STEPS_AN_EFFECT + len(effect.arguments)
+    for path in filter(None, (effect.path, effect.real_path)):
+        steps += _STEPS_A_PATH + path.count("/") + len(path) // 32
+        if effect.wildcard:
+            steps += _STEPS_A_WILDCARD * sum(map(path.replace("**", "*").count, "*?["))
+    return steps
 
 
 def _whole_folder(kind: Kind, value: str, recursive: bool) -> str | None:

@@ -22,6 +22,6 @@ def follow_search(found: Findings, folder: str, cwd: str, filters: list[str]) ->
 def _names(glob: str) -> list[str]:
     name = values.globbing(glob.rpartition("/")[2])
     if braces := _ALTERNATIVES.fullmatch(name):
-        return [braces[1] + choice + braces[3] for choice in braces[2].split(",", 64)]
+        return [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
     is_unclear = not name or "{" in name or "}" in name or values.has_hole(name)
     return [values.STAR if is_unclear else name]

@@ -5,7 +5,6 @@ import re
 from gateseal.effects.values import Unknowable
 
 MOST_CHARACTERS = 256 * 1024
-SECONDS_A_CHARACTER = 150e-9
 
 _TEXT_OR_COMMENT = re.compile(
     r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)""", re.DOTALL

@@ -142,7 +142,7 @@ class _Call:
             self._address(address)
 
     def _address(self, address: str) -> None:
-        self.found.check_limits()
+        self.found.budget.spend()
         if address[:5].lower() == "file:":
             from urllib.parse import unquote
 
@@ -193,7 +193,7 @@ class _Call:
         remote = not _REMOTE.isdisjoint(names)
         before = len(self.found.effects)
         for name, text in texts:
-            self.found.check_limits()
+            self.found.budget.spend()
             if name in _ADDRESS:
                 if "://" in text or text.startswith("file:") or name.startswith("url"):
                     self._address(text)
@@ -208,7 +208,7 @@ class _Call:
             self.risks.append("git.push-main")
 
     def _query(self, text: str) -> None:
-        self.found.check_limits(sql.SECONDS_A_CHARACTER * len(text))
+        self.found.budget.spend_on_search(text)
         if words := sql.destruction_in(text):
             self.risks.append("database")
             self.note = f"the query has {words}"

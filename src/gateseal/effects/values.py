@@ -37,7 +37,7 @@ _ESCAPE = re.compile(
     r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{1,4})|U([0-9a-fA-F]{1,8})|(.))", re.S
 )
 _ESCAPED = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
-_MOST_ESCAPES = 20_000
+_MOST_ESCAPES = 100_000
 
 
 class Unknowable(Exception):
@@ -103,17 +103,33 @@ def blurred(*values: str) -> str:
 
 
 def bounded(value: str) -> str:
-    return value if len(value) <= MOST_LENGTH else blurred(value)
+    check_length(len(value))
+    return value
+
+
+def check_length(length: int) -> None:
+    if length > MOST_LENGTH:
+        raise Unknowable("it builds a text that is too long to follow")
 
 
 def joined(texts: Sequence[str], separator: str = "") -> str:
     """`bounded`, without ever building what is too long."""
-    return separator.join(texts) if sum(map(len, texts)) <= MOST_LENGTH else blurred(*set(texts))
+    check_length(sum(map(len, texts)) + len(separator) * len(texts))
+    return separator.join(texts)
+
+
+def substituted(value: str, old: str, new: str, *, everywhere: bool = True) -> str:
+    """`str.replace`, without ever building what is too long."""
+    count = value.count(old) if everywhere else 1
+    check_length(len(value) + count * (len(new) - len(old)))
+    return value.replace(old, new, count)
 
 
 def unescaped(text: str) -> str:
     """With C's escapes resolved, as in `$'...'` and by `printf`."""
-    return _ESCAPE.sub(_unescape, text) if text.count("\\") <= _MOST_ESCAPES else ANYTHING
+    if text.count("\\") > _MOST_ESCAPES:
+        raise Unknowable("it has too many escapes to follow")
+    return _ESCAPE.sub(_unescape, text)
 
 
 def _unescape(match: re.Match[str]) -> str:

@@ -3,6 +3,7 @@
 import os
 import shlex
 
+from gateseal.effects.model import UNFINISHED
 from gateseal.errors import GatesealError
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
@@ -14,6 +15,9 @@ _NO_WORKAROUND = "Do not look for another way to do the same thing."
 
 
 def denied(ruling: Ruling) -> str:
+    if all(UNFINISHED in reason.effect.risks for reason in ruling.deciding_reasons):
+        # Here another way is just what is wanted, and the rule's reason says which.
+        return f"Gateseal denied this action, and nobody can approve it as it is.\n{_why(ruling)}"
     return (
         f"Gateseal denied this action.\n{_why(ruling)}\n{_NO_WORKAROUND} "
         "Go on without it, or tell the user what you needed and why."

@@ -138,7 +138,7 @@ def _options_in(text: str, entry: Entry) -> list[tuple[str, str | None]]:
             name = min(longer, key=lambda each: (len(each), each), default=name)
         return [(name, value if equals else None)]
     options: list[tuple[str, str | None]] = []
-    for index, letter in enumerate(text[1:64], start=2):
+    for index, letter in enumerate(text[1:], start=2):
         short = f"-{letter}"
         if short in entry.roles or short in entry.attached or text.startswith("=", index):
             # Some parsers take `-o=x` for `-o x`, but to all of them `-F=` has a value.

@@ -14,9 +14,7 @@ _NARROWING_TESTS = re.compile(
     r"-(i?regex|[acm](time|min)|newer\w*|size|inum|samefile|empty|perm|user|[ix]?lname|xtype)"
 )
 _ITEM = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s\0"'\\])+""")
-_MOST_ITEMS = 256
 _MOST_LEFT_OUT = 16
-_MOST_INPUT = 32 * 1024
 
 
 def find(call: Call, arguments: Arguments) -> None:
@@ -32,7 +30,7 @@ def find(call: Call, arguments: Arguments) -> None:
     printed: list[str] = []
     words.reverse()
     while words:
-        call.found.check_limits()
+        call.found.budget.spend()
         word = words.pop()
         if word in _EXECUTES:
             command: list[str] = []
@@ -110,7 +108,7 @@ class _Selection:
             # A leading star may start only where find does, and not in a folder above.
             globs += [folder + glob for glob in left_out if glob.startswith("*/")]
             for name in names:
-                call.found.check_limits()
+                call.found.budget.spend(8 + len(globs))
                 paths.append(root + between + name)
                 call.found.left_out[call.path(paths[-1])] = globs[:_MOST_LEFT_OUT]
         return paths
@@ -154,15 +152,14 @@ def xargs(call: Call, arguments: Arguments) -> None:
     placeholder = placeholder or ("{}" if arguments.has("-i", "--replace") else None)
     text = call.content_of(source)
     delimited = arguments.has("-d", "--delimiter") and arguments.value("-d") not in ("\n", "\\n")
-    if delimited or len(text) > _MOST_INPUT:
+    call.found.budget.spend(len(text) // 2)
+    if delimited:
         text = values.blurred(text)
     whole_lines = placeholder is not None or arguments.has("-0", "--null", "-d")
     items = re.split("[\n\0]", text) if whole_lines else _ITEM.findall(text)
     if not arguments.has("-0", "--null", "-d"):
-        items = [re.sub(r"""["'\\]""", "", item).strip() for item in items[: _MOST_ITEMS + 1]]
+        items = [re.sub(r"""["'\\]""", "", item).strip() for item in items]
     items = list(filter(None, items))
-    if len(items) > _MOST_ITEMS:
-        items = [values.blurred(text)]
     _run_for_each(call, arguments.rest or ["echo"], items, placeholder)
     if arguments.has("-0", "--null") and values.is_literal(text) and "\n" in text.strip():
         # Line ends stand for the zero bytes that `tr` would make, but may be part of one item.
@@ -180,8 +177,10 @@ def _run_for_each(
     if placeholder is None:
         call.printed = run(inner, command + items)
     else:
-        lines = ([word.replace(placeholder, item) for word in command] for item in items)
-        call.printed = values.bounded("".join(run(inner, line) for line in lines))
+        lines = (
+            [values.substituted(word, placeholder, item) for word in command] for item in items
+        )
+        call.printed = values.joined([run(inner, line) for line in lines])
 
 
 def parallel(call: Call, arguments: Arguments) -> None:

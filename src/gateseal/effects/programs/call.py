@@ -21,7 +21,7 @@ class Call:
     def __init__(
         self,
         found: Findings,
-        shell: Callable[[str, "Call", list[str]], str],
+        shell: Callable[[str, "Call", list[str], str | None], str],
         argv: list[str],
         cwd: str,
         environment: Mapping[str, str],
@@ -62,6 +62,7 @@ class Call:
 
     def read(self, path: str, *, recursive: bool = False) -> None:
         self.seen.append(self.content_of(path))
+        self.found.budget.spend_on_copy(self.seen[-1])
         if path != "-":
             self.found.touch("read", path, self.cwd, recursive=recursive)
 
@@ -79,8 +80,11 @@ class Call:
             return values.ANYTHING if self.input.text is None else self.input.text
         return self.found.content_of(path, self.cwd)
 
-    def run_shell(self, script: str, arguments: list[str] | None = None) -> str:
-        return self._shell(script, self, arguments or [])
+    def run_shell(
+        self, script: str, arguments: list[str] | None = None, *, shell: str | None = None
+    ) -> str:
+        """Follow shell code, and return what it prints. `shell` is bash or zsh, if known."""
+        return self._shell(script, self, arguments or [], shell)
 
     def script_text(self, path: str) -> str | None:
         """The code in a file that is run, or None if this action did not put it there."""

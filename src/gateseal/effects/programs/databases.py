@@ -1,6 +1,7 @@
 """Database clients, and the queries that they are given."""
 
 import re
+from itertools import chain
 
 from gateseal.effects import sql, values
 from gateseal.effects.programs.arguments import Arguments
@@ -15,11 +16,11 @@ _READS_FILE = re.compile(r"(?i)(?:readfile|load_file|read_file|read_text|read_cs
 
 
 def query(call: Call, text: str) -> None:
-    call.found.check_limits(sql.SECONDS_A_CHARACTER * len(text))
+    call.found.budget.spend_on_search(text)
     call.queries.append(text)
-    included = [file_text(call, path) for path in _INCLUDE.findall(text)[:16]]
-    for each in (text, *included):
-        call.found.check_limits()
+    included = (file_text(call, path) for path in _INCLUDE.findall(text))
+    for each in chain([text], included):
+        call.found.budget.spend_on_search(each)
         if words := sql.destruction_in(each):
             call.flag("database", f"the query has {words}")
     if values.has_hole(text.lstrip()[:1]) and text.strip(values.FILE_TEXT + "\n"):

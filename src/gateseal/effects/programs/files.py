@@ -8,17 +8,19 @@ from gateseal.effects.findings import host_of
 from gateseal.effects.patches import codex_patch, unified_diff
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
+from gateseal.effects.programs.following import mention
 from gateseal.effects.programs.table import entry_for
 from gateseal.effects.repository import small_file
-from gateseal.effects.values import NAME, STAR, Unknowable
+from gateseal.effects.values import NAME, STAR
 
 _SETTINGS_FOLDER = re.compile(r"/(hooks|\.(claude|codex|gemini|cursor|copilot|ssh|aws|kube))$")
 _REMOTE = re.compile(r"^[^/:]+:")
 _SED_FILE = re.compile(
     r"(?:^|[;\n{]|[/|#][gip\d]{0,8}|[\d$])[ \t]{0,80}+([rRwW])\s++([/~.][^\n;}]*)"
 )
-_SED_RUNS = re.compile(r"(?:^|[;\n{])\s*[\d$,]*e(?:\s+([^\n]+)|$)|^s(\W).*\2.*\2[gip]*e[gip]*$")
-_AWK_STRING = r'"((?>[^"\\]++|\\.)*+)"'
+_SED_RUNS = re.compile(r"(?:^|[;\n{])[ \t]*+[\d$,]*+e(?:\s+([^\n]+)|$)")
+_SED_SUBSTITUTION = re.compile(r"s(\W)(?:(?:\\.|(?!\1).)*+\1){2}([a-zA-Z\d]*+)")
+_AWK_STRING = r'(?<!\\)"((?>[^"\\]++|\\.)*+)"'
 _AWK_RUNS = re.compile(
     rf"system\s*\(\s*(?:{_AWK_STRING}\s*(\))?)?|(?<!\|)\|&?\s*{_AWK_STRING}(\s*[;}}\n])"
 )
@@ -27,7 +29,6 @@ _AWK_FILE = re.compile(
     rf"(printf?\b[^;{{}}]{{0,200}}?>|getline\b[^;{{}}]{{0,40}}?<)\s*{_AWK_STRING}"
 )
 _MOST_NEW_FOLDERS = 16
-_MOST_PROGRAM_LENGTH = 20_000
 
 
 def _placements(call: Call, arguments: Arguments) -> list[tuple[str, str]]:
@@ -110,6 +111,35 @@ def copy(call: Call, arguments: Arguments) -> None:
     keeps_links = recursive or arguments.has("-d", "-P", "--no-dereference")
     if keeps_links and not arguments.has("-L", "-H", "--dereference"):
         _carry_links(call, placements)
+
+
+def ditto(call: Call, arguments: Arguments) -> None:
+    """macOS's copier. It merges a folder's contents into the target, and packs and unpacks."""
+    *sources, target = arguments.operands or [""]
+    for source in sources:
+        if arguments.has("-c"):
+            call.read(source, recursive=True)
+            call.write(target)
+        elif arguments.has("-x"):
+            call.read(source)
+            _unpack(call, target, [])
+        elif call.found.may_be_folder(call.path(source)):
+            _carry(call, f"{source}/.", f"{target}/{NAME}", recursive=True)
+        else:
+            for landing in _landings(call, source, target):
+                _carry(call, source, landing, recursive=True)
+
+
+def plist_buddy(call: Call, arguments: Arguments) -> None:
+    """It changes its file, unless every command that it is given only prints."""
+    commands = [command.split() for command in arguments.values("-c")]
+    for verb, *words in filter(None, commands):
+        if verb.lower() in ("merge", "import"):
+            for word in words:
+                mention(call, word)
+    if not commands or any("".join(words[:1]).lower() != "print" for words in commands):
+        for path in arguments.operands:
+            call.write(path)
 
 
 def move(call: Call, arguments: Arguments) -> None:
@@ -243,6 +273,11 @@ def dd(call: Call, arguments: Arguments) -> None:
         call.write(settings["of"], values.blurred(call.seen[-1]))
 
 
+def _pay_for_program(call: Call, program: str) -> None:
+    """The patterns for sed, awk and editors look some way ahead from many places."""
+    call.found.budget.spend(4 + 2 * len(program))
+
+
 def sed(call: Call, arguments: Arguments) -> None:
     operands, scripts = list(arguments.operands), arguments.values("-e", "--expression")
     in_place = arguments.has("-i", "-I", "--in-place")
@@ -251,12 +286,15 @@ def sed(call: Call, arguments: Arguments) -> None:
     if not scripts and not arguments.has("-f", "--file") and operands:
         scripts = [operands.pop(0)]
     for script in scripts:
-        call.found.check_limits()
-        for letter, path in _SED_FILE.findall(script[:_MOST_PROGRAM_LENGTH]):
-            if not re.match(r"s(\W).*\1.*\1[gip\d]*$", script[:1000]):
+        _pay_for_program(call, script)
+        only = _SED_SUBSTITUTION.fullmatch(script)
+        for letter, path in _SED_FILE.findall(script):
+            if not (only and re.fullmatch(r"[gip\d]*", only[2])):
                 (call.read if letter in "rR" else call.write)(path.strip())
-        if runs := _SED_RUNS.search(script[:300]):
-            call.run_shell(runs[1] or values.ANYTHING)
+        if only and "e" in only[2]:
+            call.run_shell(values.ANYTHING)
+        for command in _SED_RUNS.findall(script):
+            call.run_shell(command or values.ANYTHING)
     for path in operands:
         call.read(path)
         if in_place:
@@ -269,7 +307,7 @@ def awk(call: Call, arguments: Arguments) -> None:
     program = "\n".join(arguments.values("-e", "--source"))
     if not program and not arguments.has("-f", "--file") and operands:
         program = operands.pop(0)
-    program = program[:_MOST_PROGRAM_LENGTH]
+    _pay_for_program(call, program)
     for text, closed, piped, _ in _AWK_RUNS.findall(program):
         inner = call.child(call.argv)
         inner.input = Input(values.blurred(call.input.text or "")) if piped else call.input
@@ -305,8 +343,7 @@ def editor(call: Call, arguments: Arguments) -> None:
     """vi and its kin take commands from their arguments and their input, and `!` runs a shell."""
     given = [word[1:] for word in arguments.operands if word.startswith("+")]
     commands = "\n".join([*given, *arguments.values("-c", "--cmd"), call.input.text or ""])
-    if len(commands) > _MOST_PROGRAM_LENGTH:
-        raise Unknowable("the editor's commands are too long to follow")
+    _pay_for_program(call, commands)
     for path in arguments.operands:
         if not path.startswith("+"):
             call.read(path)

@@ -16,11 +16,9 @@ from gateseal.effects.values import FOLDERS, NAME, STAR, Unknowable
 
 Model = Callable[[Call, Arguments], None]
 
-_MOST_WRAPPERS = 24
-_MOST_UNCHECKED = 200
-_SECONDS_A_CHARACTER = 100e-9
-_SECONDS_A_WORD = 20e-6
-_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?|/opt/homebrew)?/s?bin")
+MOST_WRAPPERS = 24
+_STEPS_A_RUN = 25
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?|/opt/homebrew)?/s?bin|/usr/libexec")
 _VERSION = re.compile(
     r"(?<=[a-z])([-.]?\d[\d.]*t?|(@|==).*|\.exe|\.c?js)$|(?<=^mkfs)\.(?!sh|py)\w+$"
 )
@@ -44,9 +42,9 @@ _HOSTS_LEFT_OUT = ("s3://", "gs://")
 
 def follow_call(call: Call) -> str:
     """Record what a call does, and return what it prints."""
-    if call.depth > _MOST_WRAPPERS:
+    if call.depth > MOST_WRAPPERS:
         raise Unknowable("it is nested too deeply")
-    _check_size(call)
+    call.found.budget.spend(_steps_to_follow(call))
     word = call.argv[0]
     folder, _, name = word.rpartition("/")
     if (folder and _URL.match(word)) or values.DOWNLOADED in word:
@@ -69,22 +67,22 @@ def follow_call(call: Call) -> str:
     return values.blurred(call.input.text or "", *call.seen)
 
 
-def _check_size(call: Call) -> None:
-    """Options are sorted and tried, and models search their text, with no check on the way."""
-    size = sum(map(len, call.argv))
-    if size > _MOST_UNCHECKED:
-        words = sum(len(word[:64]) if word[:1] == "-" != word[1:2] else 1 for word in call.argv)
-        call.found.check_limits(_SECONDS_A_CHARACTER * size + _SECONDS_A_WORD * words)
+def _steps_to_follow(call: Call) -> int:
+    """Options are sorted and tried, and models search their text, with no count on the way."""
+    steps = _STEPS_A_RUN + len(call.environment) + len(call.input.text or "") // 32
+    for word in call.argv:
+        steps += 2 + (2 * len(word) if word[:1] == "-" != word[1:2] else len(word) // 8)
+    return steps
 
 
 def run(call: Call, argv: list[str]) -> str:
     """Follow a program that this one starts."""
-    call.found.check_limits()
     return follow_call(call.child(argv)) if argv else ""
 
 
 def follow_entry(call: Call, name: str) -> Arguments:
     entry = entry_for(name) or Entry()
+    call.found.budget.spend(len(call.argv) * len(entry.lines) // 8)
     arguments = Arguments(entry, call.argv)
     lines = arguments.lines_met(entry.lines)
     verbs = {line.verb: line.words for line in lines}

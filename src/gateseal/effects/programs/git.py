@@ -12,7 +12,7 @@ from gateseal.effects.programs.table import entry_for
 from gateseal.effects.values import FOLDERS, NAME, word_set
 
 _MAIN_BRANCHES = frozenset({"main", "master", "trunk", "production", "prod"})
-_VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(\.\d+)+([-+.]?\w[\w.]*)?")
+_VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(\.\d+)++([-+.]?\w[\w.]*)?")
 _RUNS_A_COMMAND = re.compile(
     r"core\.(pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|sequence\.editor|diff\.external"
     r"|pager\..*|gpg\.program|.*\.(textconv|cmd|command|clean|smudge|process|driver|helper)"
@@ -109,7 +109,7 @@ def push(call: Call, arguments: Arguments) -> None:
         upstream = _configured(call, f'branch "{branch}"', "merge") if follows else None
         refspecs = [_configured(call, f'remote "{remote}"', "push") or upstream or branch]
     for refspec in refspecs or ["HEAD"]:
-        call.found.check_limits()
+        call.found.budget.spend(100)  # It reads the repository's files.
         if refspec.startswith(("+", ":")):
             call.flag("git.rewrite", "it forces or deletes a branch on the remote")
         target: str | None = refspec.removeprefix("+").rpartition(":")[2]

@@ -10,7 +10,6 @@ from gateseal.effects import values
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.library import (
     JOBS,
-    MOST_CHOICES,
     TELLING_WORDS,
     TEMPORARY_NAME,
     Library,
@@ -20,14 +19,14 @@ from gateseal.effects.programs.library import (
     job_of,
     joined,
 )
-from gateseal.effects.values import ANYTHING
+from gateseal.effects.values import ANYTHING, Unknowable
 
 _KNOWN_NAMES = {"sys.executable": "python", "process.execPath": "node", "__dirname": "."}
 _STRING = (
     r'''"""(?>[^"\\]++|\\.|"(?!""))*+"""|\'\'\'(?>[^'\\]++|\\.|'(?!''))*+\'\'\''''
     r"""|"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]++|\\.)*+'|`(?>[^`\\]++|\\.)*+`"""
 )
-_TOKEN = rf"(?:\b[rRbBfFuU]{{1,2}})?(?:{_STRING})|[$@]?\w+|[=!<>]=+|=>|::|->|\n|\S"
+_TOKEN = rf"(?:\b[rRbBfFuU]{{1,2}})?(?<!\\)(?:{_STRING})|[$@]?\w+|[=!<>]=+|=>|::|->|\n|\S"
 _REPLACEMENT = "|".join(
     rf"\bs[{mark}](?:(?>[^\\{mark}\n]++|\\.)*+[{mark}]){{2}}(?![a-z]*e)" for mark in "/|#"
 )
@@ -43,11 +42,11 @@ _USES_GATESEAL = re.compile(
 )
 _RUNS_WHAT_IT_FETCHES = re.compile(r"\.then\((eval\)|\(?\w+\)? ?=> ?eval\()")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_SECONDS_A_CHARACTER = 150e-9
+_MOST_DEPTH = 64
 
 
 def follow_code(call: Call, code: str, language: str, arguments: list[str]) -> None:
-    call.found.check_limits(_SECONDS_A_CHARACTER * len(code))
+    call.found.budget.spend_on_search(code)
     if not any(word in code for word in TELLING_WORDS):
         return
     if _USES_GATESEAL.search(code):
@@ -55,9 +54,8 @@ def follow_code(call: Call, code: str, language: str, arguments: list[str]) -> N
     if _RUNS_WHAT_IT_FETCHES.search(code) and "fetch" in code:
         call.flag("download.run", "the code comes from the network")
     tokens = []
-    for count, token in enumerate(_TOKENS[language].finditer(code)):
-        if count % 64 == 0:
-            call.found.check_limits()
+    for token in _TOKENS[language].finditer(code):
+        call.found.budget.spend(2)
         if token[1]:
             tokens.append(token[1])
     library = Library(call, tokens, language, lambda by, text: follow_code(by, text, language, []))
@@ -70,7 +68,7 @@ class _Reader:
         self.tokens, self.at = [*library.tokens, "", ""], 0
         self.variables: dict[str, Value] = {}
         self.arguments = arguments
-        self._next_check = 0
+        self._depth = 0
 
     def block(self, closer: str) -> list[Value]:
         """The values up to a closing bracket."""
@@ -101,19 +99,30 @@ class _Reader:
             self.at += 1
             right = self._chain()
             if isinstance(value, list) and isinstance(right, list) and operator == "+":
-                value = (value + right)[:MOST_CHOICES]
+                value = value + right
             else:
                 value = joined([value, right], "/" if operator == "/" else "")
+            self._pay_for(value)
         return value
 
+    def _pay_for(self, value: Value) -> None:
+        texts = each_of(value)
+        self.call.found.budget.spend(2 + len(texts) // 2 + sum(map(len, texts)) // 64)
+
     def _chain(self) -> Value:
+        self._depth += 1
+        if self._depth > _MOST_DEPTH:
+            raise Unknowable("its code is nested too deeply")
+        value = self._term()
+        self._depth -= 1
+        self._pay_for(value)
+        return value
+
+    def _term(self) -> Value:
         token = self.tokens[self.at]
         if not token or token in ",;\n)]}":
             return ANYTHING
         self.at += 1
-        if self.at >= self._next_check:
-            self.call.found.check_limits()
-            self._next_check = self.at + 32
         name, receiver = "", None
         value: Value = ANYTHING
         if token in _CLOSERS:
@@ -125,6 +134,8 @@ class _Reader:
             name, value = token, self.variables.get(token, _KNOWN_NAMES.get(token, ANYTHING))
         while True:
             token = self.tokens[self.at]
+            if token in (".", "::", "->", "("):
+                self._pay_for(value)
             following = self.tokens[min(self.at + 1, len(self.tokens) - 1)]
             is_member = following.isidentifier() and not (
                 following in JOBS and not name and token == "." and self.language == "perl"
@@ -173,9 +184,10 @@ class _Reader:
         body = token.lstrip("rRbBfFuU")
         prefix, quote = token[: len(token) - len(body)].lower(), body[0]
         text = body[3:-3] if body.startswith(quote * 3) and len(body) >= 6 else body[1:-1]
-        text = text if "r" in prefix or len(text) > 4096 else values.unescaped(text)
+        self.call.found.budget.spend(text.count("\\") + text.count("{") + text.count("$"))
+        text = text if "r" in prefix else values.unescaped(text)
         if "f" in prefix or quote == "`" or (quote == '"' and self.language == "perl"):
-            text = _INTERPOLATION.sub(self._interpolated, text[:4096])
+            text = _INTERPOLATION.sub(self._interpolated, text)
         if quote == "`" and self.language == "perl":
             return self.call.run_shell(text)
         return text
@@ -184,7 +196,8 @@ class _Reader:
         if "HOME" in match[0] or "home" in (match[1] or "").partition(".")[2]:
             return self.call.home
         value = self.variables.get(match[1] or match[0], ANYTHING)
-        return value if isinstance(value, str) and len(value) < 4096 else ANYTHING
+        self._pay_for(value)
+        return value if isinstance(value, str) else ANYTHING
 
 
 def _is_name(token: str) -> bool:

@@ -23,13 +23,16 @@ def shell(call: Call, arguments: Arguments) -> None:
         return
     if arguments.has("-n", *_INFORMATION):
         return
+    dialect = "zsh" if "zsh" in call.argv[0].rpartition("/")[2].lower() else "bash"
+    if dialect == "zsh":
+        _zsh_start(call, arguments)
     for name in ("BASH_ENV", "ENV"):
         file = call.environment.get(name, "")
         names_a_file = "/" in file if name == "ENV" else bool(file)  # unlike ENV=production
         if names_a_file and (code := call.script_text(file)):
-            call.run_shell(code)
+            call.run_shell(code, shell=dialect)
     if arguments.has("-c"):
-        call.printed = call.run_shell(words[0], words[1:]) if words else ""
+        call.printed = call.run_shell(words[0], words[1:], shell=dialect) if words else ""
         return
     inner = call.child(call.argv)
     if words and not arguments.has("-s") and words[0] != "-":
@@ -44,7 +47,17 @@ def shell(call: Call, arguments: Arguments) -> None:
         for word in words[1:]:
             mention(call, word)
     else:
-        call.printed = inner.run_shell(code, words)
+        call.printed = inner.run_shell(code, words, shell=dialect)
+
+
+def _zsh_start(call: Call, arguments: Arguments) -> None:
+    """zsh takes options for its language, and runs `.zshenv` even when it is given a command."""
+    for option in arguments.values("-o"):
+        call.run_shell('setopt "$1"', ["zsh", option], shell="zsh")
+    if "ZDOTDIR" in call.environment and (
+        code := call.script_text(call.environment["ZDOTDIR"] + "/.zshenv")
+    ):
+        call.run_shell(code, shell="zsh")
 
 
 def env(call: Call, arguments: Arguments) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gateseal.effects import sql, values
 from gateseal.effects.findings import host_of
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import run
+from gateseal.effects.programs.following import MOST_WRAPPERS, run
 from gateseal.effects.values import ANYTHING, DOWNLOADED, FILE_TEXT, FOLDERS, NAME, STAR, word_set
 
 Value = str | list[str]
@@ -65,7 +65,6 @@ TELLING_WORDS = word_set("` gateseal /. '. \". run call").union(
 """Code that has none of these does nothing that is followed."""
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][bt+]*|\+?>>?")
 TEMPORARY_NAME = "tmp.XXXXXX"
-MOST_CHOICES = 64
 
 
 class Library:
@@ -90,7 +89,7 @@ class Library:
         ) or (on_a_path and (job in ("same", "glob") or method == "joinpath")):
             given = [receiver or ANYTHING, *given]
         elif method == "split" and isinstance(receiver, str):
-            return receiver.split()[:MOST_CHOICES]
+            return receiver.split()
         first = given[0] if given else ANYTHING
         if name in ("run", "call") and "subprocess" in self.tokens[:200]:
             job = "run"  # from subprocess import run
@@ -110,6 +109,7 @@ class Library:
             case "run" if given:
                 self._run(given)
             case "evaluate" if receiver is None:
+                call.found.budget.spend(len(self.tokens) // 32)
                 self._evaluate(first, given)
             case "join":
                 return joined(given or ["."], "/")
@@ -136,6 +136,7 @@ class Library:
                 )
                 return DOWNLOADED
             case "query":
+                call.found.budget.spend_on_search(each_of(first)[0])
                 words = sql.destruction_in(each_of(first)[0])
                 if words and not any(":memory:" in token for token in self.tokens[:200]):
                     self.flag("database", f"the query has {words}")
@@ -200,7 +201,9 @@ class Library:
             self.flag("download.run", "the code comes from the network")
         elif text.strip() == ANYTHING:
             self.flag("unknown", "the code builds more code, and runs it")
-        elif self.call.depth < 8:
+        elif self.call.depth >= MOST_WRAPPERS:
+            raise values.Unknowable("its code is nested too deeply")
+        else:
             self._follow(self.call, text)
 
 
@@ -213,17 +216,18 @@ def each_of(value: Value) -> list[str]:
 
 
 def flat(given: list[Value]) -> list[str]:
-    texts = [text for value in given for text in each_of(value)]
-    return texts if len(texts) <= MOST_CHOICES else [values.blurred(*texts)]
+    return [text for value in given for text in each_of(value)]
 
 
 def joined(parts: list[Value], separator: str) -> Value:
     """Every way to join the parts."""
     results = each_of(parts[0]) if parts else [STAR]
     for part in parts[1:]:
+        lefts, rights = (sum(map(len, side)) + len(side) for side in (results, each_of(part)))
+        values.check_length(lefts * len(each_of(part)) + rights * len(results))
         results = [
-            right if separator and right.startswith("/") else (left + separator + right)[:4096]
+            right if separator and right.startswith("/") else left + separator + right
             for left in results
             for right in each_of(part)
-        ][:MOST_CHOICES]
+        ]
     return results[0] if len(results) == 1 else results

@@ -18,6 +18,7 @@ def echo(call: Call, arguments: Arguments) -> None:
     while words and re.fullmatch("-[neE]+", words[0]):
         letters += words.pop(0)
     text = " ".join(words)
+    call.found.budget.spend(text.count("\\"))
     if "\\" in text:
         # sh and zsh resolve escapes even without -e, so both readings are kept.
         resolved = values.unescaped(re.sub(r"\\0(?=[0-7]{3})", r"\\", text))
@@ -37,13 +38,12 @@ def printf(call: Call, arguments: Arguments) -> None:
             return values.unescaped(value) if match[0] == "%b" else value
         return NAME if match[0][-1] in "diufxo" else values.blurred(value)
 
+    call.found.budget.spend(sum(word.count("\\") for word in call.argv))
     template = values.unescaped(values.unglobbed(template))
     rounds = max(1, len(rest))
-    if (
-        len(template) * rounds > values.MOST_LENGTH
-        or template.count("%") * rounds > _MOST_CONVERSIONS
-    ):
-        return
+    rounds = -(-rounds // max(1, template.replace("%%", "").count("%")))
+    values.check_length(len(template) * rounds)
+    call.found.budget.spend(rounds * (2 * template.count("%") + len(template) // 16))
     call.printed = _CONVERSION.sub(convert, template)
     while rest and _CONVERSION.search(template.replace("%%", "")):
         count = len(rest)
@@ -120,7 +120,8 @@ def mktemp(call: Call, arguments: Arguments) -> None:
     if folder is None and (template is None or arguments.has("-t", "--tmpdir")):
         folder = temporary
     # Each result gets a name of its own, so that what is written there can be told apart.
-    name = re.sub("X{3,}|$", f"XXXXXX{len(call.found.effects)}", template or "tmp.", count=1)
+    call.found.temporary_names += 1
+    name = re.sub("X{3,}|$", f"XXXXXX{call.found.temporary_names}", template or "tmp.", count=1)
     path = os.path.join(folder or "", name) + (arguments.value("--suffix") or "")
     call.write(path)
     if arguments.has("-d", "--directory"):

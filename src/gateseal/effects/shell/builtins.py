@@ -1,26 +1,25 @@
 """The commands that change the shell itself. The rest, such as `echo`, are among the programs."""
 
-from __future__ import annotations
-
 import os
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from itertools import pairwise
 
 from msgspec.structs import replace
 
 from gateseal.effects import values
 from gateseal.effects.findings import absolute
 from gateseal.effects.programs import follow_call
-from gateseal.effects.shell.state import MOST_STATES, Outcome, State, distinct, surely
+from gateseal.effects.shell.interpreter import Builtin, Interpreter
+from gateseal.effects.shell.state import Outcome, State, distinct, surely
 from gateseal.effects.values import ANYTHING, Unknowable
 
-if TYPE_CHECKING:
-    from gateseal.effects.shell.interpreter import Interpreter
-
-Builtin = Callable[["Interpreter", list[str], State], Outcome]
-
-_MOST_READ = 64 * 1024
+_HARMLESS_ZSH_OPTIONS = values.word_set(
+    """errexit errreturn pipefail unset xtrace verbose clobber nullglob cshnullglob match nomatch
+    glob globdots dotglob caseglob numericglobsort markdirs banghist histexpand monitor notify beep
+    localoptions interactivecomments rmstarsilent hup checkjobs aliases allexport"""
+)
+"""Options that leave words and commands meaning what they did, on or off."""
+_ONLY_BASH_OPTIONS = values.word_set("errtrace functrace history posix")
 _LINE_ENDS = re.compile("[\n\0]")
 
 
@@ -40,6 +39,7 @@ def _cd(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split(argv)
     found, expander = shell.found, shell.expander(state)
     stack = state.variables.get(" folders", ())
+    shell.budget.spend(20 + 8 * state.steps_to_compare + (len(stack) + len(state.cwd)) // 16)
     if argv[0] == "popd" and not stack and len(argv) == 1:
         return Outcome([replace(state, unlikely=True)], [state])
     if argv[0] == "popd":
@@ -47,10 +47,21 @@ def _cd(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     elif argv[0] == "pushd":
         rotates = letters or not operands or operands[0].startswith("+")
         target, stack = (ANYTHING if rotates else operands[0]), (*stack, state.cwd)
+        target = "".join(expander.variable("OLDPWD")) if target == "-" else target
     elif operands in ([], ["-"]):
         target = "".join(expander.variable("OLDPWD" if operands else "HOME"))
+    elif len(operands) == 2 and shell.dialect.is_zsh():
+        # `cd old new` replaces a part of the current folder's path.
+        is_known = values.is_literal(state.cwd + operands[0])
+        target = state.cwd.replace(operands[0], operands[1], 1) if is_known else ANYTHING
+    elif re.fullmatch(r"\+\d+", operands[0]) and shell.dialect.is_zsh():
+        target = ANYTHING
     else:
         target = operands[0]
+    if letters.isdigit() and shell.dialect.is_zsh():
+        target = ANYTHING  # `cd -2` goes to an earlier folder, as `cd +2` does.
+    if "cdpath" in state.variables and not target.startswith(("/", ".")) and shell.dialect.is_zsh():
+        target = ANYTHING
     if "CDPATH" in state.variables and not target.startswith(("/", ".")):
         target = ANYTHING
     cwd = absolute(target, state.cwd)
@@ -62,15 +73,18 @@ def _cd(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     missing = values.is_literal(cwd) and not found.is_likely_folder(cwd)
     can_tell = found.place == "here" and found.may_be_folder(state.cwd)
     fails = (missing and can_tell) or len(operands) > 1
-    return Outcome([moved], [state if fails else replace(state, unlikely=True)])
+    arrived = [moved]
+    if "chpwd" in state.functions and "chpwd()" not in shell.calling and shell.dialect.is_zsh():
+        arrived = shell.invoke(["chpwd"], moved).either
+    return Outcome(arrived, [state if fails else replace(state, unlikely=True)])
 
 
 def _declare(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split(argv)
-    if "n" in letters and argv[0] != "export":
+    if ("n" in letters and argv[0] != "export") or ("T" in letters and shell.dialect.is_zsh()):
         raise Unknowable("it makes one variable stand for another")
     for operand in operands:
-        shell.found.check_limits()
+        shell.budget.spend(3 + 2 * state.steps_to_copy)
         name, equals, value = operand.partition("=")
         if not name.isidentifier():
             shell.expander(state).refuse_hidden_code(operand)
@@ -88,6 +102,9 @@ def _declare(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         # A later assignment to such a variable fails, or stores something else.
         if argv[0] == "readonly" or set(letters) & set("rlu"):
             state = state.assign(f"fixed {name}") if not shell.calling else state
+        # In zsh these make a table, or pad and cut the value.
+        if set(letters) & set("ALRZ") and shell.dialect.is_zsh():
+            state = state.assign(name, ANYTHING).assign(f"fixed {name}")
     return surely(state)
 
 
@@ -100,7 +117,7 @@ def _unset(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, names = _split(argv)
     shell.expander(state).refuse_hidden_code(" ".join(names))
     for name in names:
-        shell.found.check_limits()
+        shell.budget.spend(8 * state.steps_to_compare)
         if "f" in letters or (name not in state.variables and "v" not in letters):
             functions = {key: body for key, body in state.functions.items() if key != name}
             state = replace(state, functions=functions)
@@ -117,14 +134,30 @@ def _unset(shell: Interpreter, argv: list[str], state: State) -> Outcome:
 
 def _set(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split([re.sub(r"^\+(?=[a-zA-Z])", "-", word) for word in argv], "o")
+    if "A" in letters and operands and shell.dialect.is_zsh():
+        return surely(state.assign(operands[0], *operands[1:]).assign(f"array {operands[0]}"))
+    _note_zsh_options(shell, [name for flag, name in pairwise(argv) if flag in ("-o", "+o")])
     if "a" in letters or "allexport" in argv:
         state = state.assign(" exports")
     return surely(state.assign("@", *operands) if operands or "--" in argv else state)
 
 
+def _note_zsh_options(shell: Interpreter, options: list[str]) -> None:
+    names = {option.lower().replace("_", "").removeprefix("no") for option in options}
+    if names - _HARMLESS_ZSH_OPTIONS - _ONLY_BASH_OPTIONS and shell.dialect.is_zsh():
+        shell.found.unknown("it changes how the shell works")
+    shell.found.globs_match_dot_files |= not names.isdisjoint(("globdots", "dotglob"))
+
+
 def _shift(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     arguments = state.variables.get("@", (ANYTHING,))
     count = argv[1] if argv[1:] else "1"
+    if (
+        arrays := [name for name in argv[1:] if name in state.variables]
+    ) and shell.dialect.is_zsh():
+        for name in dict.fromkeys(arrays):
+            shell.budget.spend(state.steps_to_copy + len(state.variables[name]))
+            state = state.assign(name, values.blurred(*state.variables[name]))
     if not count.isdigit() or values.has_hole("".join(arguments)):
         return surely(state.assign("@", values.blurred(*arguments)))
     if int(count[:9]) > len(arguments):
@@ -138,10 +171,13 @@ def _read(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     if "C" in letters:
         shell.found.unknown("it runs a command for each line that it reads")
     text = shell.input.text if shell.input.text is not None else ANYTHING
-    text = text if len(text) <= _MOST_READ else values.blurred(text)
+    shell.budget.spend_on_search(text)
+    if ("A" in letters or "?" in "".join(names[:1])) and shell.dialect.is_zsh():
+        # zsh reads an array with -A, and takes a prompt after the name: `read "name?Who? "`.
+        letters, names = letters.replace("A", "a"), [name.partition("?")[0] for name in names]
     lines = list(dict.fromkeys(filter(None, _LINE_ENDS.split(text))))
     delimited = "d" in letters and "" not in argv
-    if set(letters) & set("nNuC") or delimited or not 0 < len(lines) <= MOST_STATES:
+    if set(letters) & set("nNuCk") or delimited or not lines:
         lines = [values.blurred(text)]
     if "r" not in letters and argv[0] == "read":
         lines = [line.replace("\\", "") for line in lines]
@@ -151,7 +187,7 @@ def _read(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     separators = "".join(shell.expander(state).variable("IFS"))
     read = []
     for line in lines:
-        shell.found.check_limits()
+        shell.budget.spend(4 + 2 * len(names) * state.steps_to_copy)
         if "a" in letters:
             fields = line.split() if separators.isspace() else [values.blurred(line)]
             read.append(state.assign(names[0], *fields))
@@ -220,7 +256,10 @@ def _trap(shell: Interpreter, argv: list[str], state: State) -> Outcome:
 
 
 def _alias(shell: Interpreter, argv: list[str], state: State) -> Outcome:
+    if set(_split(argv)[0]) & set("gs") and shell.dialect.is_zsh():
+        shell.found.unknown("it changes what any word of a command means")
     for name, equals, value in (operand.partition("=") for operand in argv[1:]):
+        shell.budget.spend(state.steps_to_copy)
         state = state.assign(f"alias {name}", value) if equals else state
     return surely(state)
 
@@ -241,13 +280,20 @@ def _command(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         operands = ["which", *operands]
     if not operands:
         return surely(state)
-    shell.found.check_limits()
-    return shell.invoke(operands, state, functions=False)
+    is_own = argv[0] in ("noglob", "-") or (
+        argv[0] == "exec" and operands[0] in state.functions and shell.dialect.is_zsh()
+    )
+    outcome = shell.invoke(operands, state, functions=is_own)
+    # zsh's `command` looks only for a program, so `command cd` leaves the shell where it was.
+    if argv[0] == "command" and operands[0] in BUILTINS and shell.dialect.is_zsh():
+        return Outcome([state], [state])
+    return outcome
 
 
 def _rebind(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split(argv)
-    if set(letters) & set("pf") or (argv[0] == "enable" and operands):
+    assigns = "=" in "".join(operands)  # zsh's `hash ls=/bin/rm`
+    if set(letters) & set("pfc") or assigns or (argv[0] in ("enable", "disable") and operands):
         shell.found.unknown("it changes what a command's name means")
     return surely(state)
 
@@ -265,6 +311,39 @@ def _nothing(shell: Interpreter, argv: list[str], state: State) -> Outcome:
 
 def _echo(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     return surely(state.print(follow_call(shell.call(argv, state))))
+
+
+def _print(shell: Interpreter, argv: list[str], state: State) -> Outcome:
+    letters, words = _split(argv, "fuvCxX")
+    if "P" in letters and re.search(r"\$\(|`", "".join(words)):
+        shell.found.unknown("it expands text as a prompt, which can run code")
+    text = ("\n" if "l" in letters else " ").join(words)
+    text = values.blurred(text) if set(letters) - set("rRnlv") else text
+    if "r" not in letters.lower():
+        shell.budget.spend(len(text) // 2)
+        text = values.unescaped(text)
+    if "v" in letters:
+        return surely(state.assign(argv[-len(words) - 1], text))
+    return surely(state.print(text if "n" in letters else text + "\n"))
+
+
+def _setopt(shell: Interpreter, argv: list[str], state: State) -> Outcome:
+    _note_zsh_options(shell, argv[1:])
+    return surely(state.assign(" exports") if "export" in "".join(argv).lower() else state)
+
+
+def _emulate(shell: Interpreter, argv: list[str], state: State) -> Outcome:
+    if _split(argv)[1][:1] not in ([], ["zsh"]):
+        shell.found.unknown("it changes how the shell works")
+    return shell.evaluate(argv[-1], state) if argv[-2:-1] == ["-c"] else surely(state)
+
+
+def _only_in_zsh(builtin: Builtin) -> Builtin:
+    def follow(shell: Interpreter, argv: list[str], state: State) -> Outcome:
+        is_builtin = shell.dialect.is_zsh()
+        return builtin(shell, argv, state) if is_builtin else shell.run_program(argv, state)
+
+    return follow
 
 
 _BY_NAMES: dict[str, Builtin] = {
@@ -287,5 +366,11 @@ _BY_NAMES: dict[str, Builtin] = {
     "hash enable": _rebind,
     "shopt": _shopt,
     ": true umask ulimit unalias disown": _nothing,
+    "chdir": _only_in_zsh(_cd),
+    "print": _only_in_zsh(_print),
+    "setopt unsetopt": _only_in_zsh(_setopt),
+    "emulate": _only_in_zsh(_emulate),
+    "noglob -": _only_in_zsh(_command),
+    "disable functions": _only_in_zsh(_rebind),
 }
 BUILTINS = {name: builtin for names, builtin in _BY_NAMES.items() for name in names.split()}

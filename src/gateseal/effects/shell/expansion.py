@@ -4,20 +4,28 @@ import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from itertools import islice
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
+from gateseal.effects.shell import zsh
+from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.state import State
-from gateseal.effects.shell.syntax import Arithmetic, Parameter, Passage, Substitution, Text, Word
-from gateseal.effects.values import ANYTHING, NAME, Unknowable
+from gateseal.effects.shell.syntax import (
+    Arithmetic,
+    Command,
+    Parameter,
+    Passage,
+    Qualifiers,
+    Substitution,
+    Text,
+    Word,
+)
+from gateseal.effects.shell.words import MODIFIERS
+from gateseal.effects.values import ANYTHING, FOLDERS, NAME, STAR, Unknowable
 
-MOST_ARGUMENTS = 2048
 _MOST_LISTED_NUMBERS = 16
 _MOST_TRIMMED_LENGTH = 512
 _MOST_SEPARATORS = 16
-_BRACE_BUDGET = 512 * 1024
-_SECONDS_A_CHARACTER = 200e-9
 
 # These last only while one word is expanded. They mark what was not quoted, and what was.
 _OPEN, _COMMA, _CLOSE, _TILDE, _SPLIT, _QUOTED = "\ufde0\ufde1\ufde2\ufde3\ufde4\ufde5"
@@ -26,6 +34,8 @@ _SETTLE = {_QUOTED: "", _OPEN: "{", _COMMA: ",", _CLOSE: "}", _TILDE: "~", _SPLI
 _BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _RANGE = re.compile(r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(\.\.-?\d+)?")
 _LEADING_TILDE = re.compile(f"^(\\w+=)?{_TILDE}([\\w.+-]*)(?=/|$)")
+_PROGRAM_BY_NAME = re.compile(f"={_QUOTED}?(?=[\\w.])")
+_ANY_DEPTH = re.compile(f"(?<![^/]){STAR}{{2,3}}(?=/)")
 _SPAN = re.compile(r"(\d{1,9})(?::(\d{1,9}))?")
 _BLANKS = dict.fromkeys(" \t\n", _SPLIT)
 _FIELD = re.compile(f"[^{_SPLIT}]+")
@@ -48,7 +58,6 @@ _USUAL_VALUES = dict.fromkeys(_WORDS.split(), NAME) | {
     "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
     "GOOGLE_APPLICATION_CREDENTIALS": "~/.config/gcloud/application_default_credentials.json",
     "HISTFILE": "~/.bash_history",
-    "SHELL": "/bin/sh",
     "BASH": "/bin/bash",
     "0": "bash",
     "IFS": " \t\n",
@@ -62,34 +71,56 @@ class Expander:
         self,
         state: State,
         found: Findings,
+        dialect: Dialect,
         substitute: Callable[[Substitution, State], str],
     ) -> None:
         self.state = state
-        self._surroundings, self._check_limits = found.surroundings, found.check_limits
+        self._found, self._surroundings, self.budget = found, found.surroundings, found.budget
+        self.is_zsh = dialect.is_zsh
         self._substitute = substitute
 
     def arguments(self, words: list[Word]) -> list[str]:
         arguments: list[str] = []
+        self.budget.spend(len(words))
         for word in words:
             if isinstance(word, str):
                 arguments.append(word)
+            elif word and isinstance(word[-1], Qualifiers):
+                arguments += self._qualified(self.arguments([word[:-1]]), word[-1])
             else:
-                for choice in _expand_braces(self._marked(word, splits=True)):
-                    self._check_limits()
-                    fields = _FIELD.finditer(self._expand_tilde(choice))
-                    arguments += [_settled(each[0]) for each in islice(fields, MOST_ARGUMENTS + 1)]
-            if len(arguments) > MOST_ARGUMENTS:
-                raise Unknowable("it has too many arguments to follow")
+                for choice in self._expand_braces(self._marked(word, splits=True)):
+                    self.budget.spend(4 + choice.count(_SPLIT))
+                    arguments += map(self._argument, _FIELD.findall(self._expand_start(choice)))
         return arguments
+
+    def _argument(self, field: str) -> str:
+        if STAR * 2 + "/" in field and self.is_zsh():
+            return _ANY_DEPTH.sub(FOLDERS, _settled(field))
+        return _settled(field)
+
+    def _qualified(self, patterns: list[str], qualifiers: Qualifiers) -> list[str]:
+        text = self.text(qualifiers.inside)
+        self.budget.spend(len(text))
+        selection = zsh.selection(text)
+        self._found.globs_match_dot_files |= selection.matches_dot_files
+        for code in selection.code:
+            for pattern in patterns:
+                command = Command(code, [], ["eval", code], [])
+                self._substitute(
+                    Substitution("$", command, True), self.state.assign("REPLY", pattern)
+                )
+        patterns = [self._modified(pattern, selection.modifiers) for pattern in patterns]
+        return [*selection.added_words, *patterns, *([ANYTHING] if selection.code else [])]
 
     def text(self, word: Word) -> str:
         """A word where nothing is split or globbed, as in an assignment."""
         if isinstance(word, str):
             return word
-        return _settled(self._expand_tilde(self._marked(word, splits=False)))
+        return _settled(self._expand_start(self._marked(word, splits=False)))
 
     def variable(self, name: str) -> tuple[str, ...]:
         variables = self.state.variables
+        name = "*" if name == "argv" and self.is_zsh() else name
         if name == "*" or (name.isdigit() and name != "0"):
             arguments = variables.get("@", (ANYTHING,))
             if name == "*" or arguments == (ANYTHING,):
@@ -97,20 +128,28 @@ class Expander:
             return arguments[int(name[:9]) - 1 : int(name[:9])]
         return variables[name] if name in variables else (self._inherited(name),)
 
+    def assign(self, name: str, *elements: str) -> None:
+        self.budget.spend(self.state.steps_to_copy + len(elements))
+        self.state = self.state.assign(name, *elements)
+
+    def is_array(self, name: str) -> bool:
+        marked = name in ("@", "*", "argv") or f"array {name}" in self.state.variables
+        return marked or len(self.variable(name)) > 1
+
     def calculate(self, expression: str) -> str:
         self.refuse_hidden_code(expression)
-        self._check_limits(_SECONDS_A_CHARACTER * len(expression))
+        self.budget.spend_on_search(expression)
         for match in _ASSIGNED_IN_ARITHMETIC.finditer(expression):
-            self._check_limits()
-            self.state = self.state.assign(match[1] or match[2], NAME)
+            self.assign(match[1] or match[2], NAME)
         return NAME
 
     def refuse_hidden_code(self, expression: str) -> None:
         """bash evaluates variables named in arithmetic, and runs `$(...)` in their subscripts."""
         stored = (text for array in self.state.variables.values() for text in array)
         for text in (expression, *stored):
+            self.budget.spend(1 + len(text) // 1000)
             if "[" in text and ("$(" in text or "`" in text):
-                self._check_limits(_SECONDS_A_CHARACTER * (len(text) + 20 * text.count("[")))
+                self.budget.spend(len(text) // 5 + 4 * text.count("["))
                 if _HIDDEN_SUBSTITUTION.search(text):
                     raise Unknowable("it may run code from an array subscript")
 
@@ -118,6 +157,8 @@ class Expander:
         around = self._surroundings
         if name in _USUAL_VALUES:
             return _USUAL_VALUES[name].replace("~", around.home, 1)
+        if name == "SHELL":
+            return "/bin/zsh" if self.is_zsh() else "/bin/sh"
         if name == "PWD":
             return self.state.cwd
         if name == "TMPDIR":
@@ -146,21 +187,39 @@ class Expander:
                 piece = self.calculate(self.text(part.expression))
             elif isinstance(part, Substitution):
                 piece = self._result((self._substitute(part, self.state),), part.quoted, splits)
+            elif isinstance(part, Qualifiers):
+                piece = f"{_QUOTED}({self.text(part.inside)})"
             else:
-                piece = self._result(self._parameter(part), part.quoted, splits)
-            if not isinstance(part, Text):
-                self._check_limits()
+                piece = self._parameter_result(part, splits)
+            self.budget.spend(4 + len(piece) // 10)
             pieces.append(piece)
             length += len(piece)
-            if length > values.MOST_LENGTH:
-                raise Unknowable("it builds a text that is too long to follow")
+            values.check_length(length)
         return "".join(pieces)
 
     def _passage(self, passage: Passage) -> str:
         results = {spelling: self.text(word) for spelling, word in passage.expansions.items()}
+        self.budget.spend(len(passage.pieces) // 4)
         pieces = passage.pieces.copy()
         pieces[1::2] = map(results.__getitem__, pieces[1::2])
         return values.joined(pieces)
+
+    def _parameter_result(self, parameter: Parameter, splits: bool) -> str:
+        elements = self._parameter(parameter)
+        result = self._result(elements, parameter.quoted, splits)
+        if parameter.quoted or not splits:
+            return result
+        if (result == _SPLIT.join(elements) and not parameter.flags) or not self.is_zsh():
+            return result
+        # zsh neither splits a value nor takes it for a glob, unless a flag says so.
+        if "~" in parameter.flags:
+            elements = tuple(
+                self._expand_start(values.globbing(re.sub("^~", _TILDE, each))) for each in elements
+            )
+        words = [_QUOTED + each for each in elements if each]
+        if "^" in parameter.flags and words[1:]:
+            return _OPEN + _COMMA.join(words) + _CLOSE
+        return _SPLIT.join(words)
 
     def _result(self, elements: tuple[str, ...], quoted: bool, splits: bool) -> str:
         if quoted or not splits:
@@ -173,7 +232,10 @@ class Expander:
             return values.blurred(text)
         return values.globbing(values.replaced(text, dict.fromkeys(separators, _SPLIT)))
 
-    def _expand_tilde(self, text: str) -> str:
+    def _expand_start(self, text: str) -> str:
+        """A leading `~`, or zsh's `=name` for the path of a program."""
+        if text[:1] == "=" and (equals := _PROGRAM_BY_NAME.match(text)) and self.is_zsh():
+            return ("" if "/" in text else "/usr/bin/") + text[equals.end() :]
         match = _LEADING_TILDE.match(text) if _TILDE in text else None
         if match is None:
             return text
@@ -182,6 +244,8 @@ class Expander:
             folder = "".join(self.variable({"": "HOME", "+": "PWD", "-": "OLDPWD"}[user]))
         elif user.lstrip("+-").isdigit():
             folder = ANYTHING
+        elif user in self.state.variables and self.is_zsh():
+            folder = "".join(self.variable(user))  # To zsh, any variable can name a folder.
         elif user == os.path.basename(home):
             folder = home
         else:
@@ -192,28 +256,63 @@ class Expander:
         if parameter.operator == "@(":
             self.text(parameter.operand)
             return ()
-        elements = self.variable(parameter.name)
-        index = parameter.name if parameter.index is None else self.text(parameter.index)
+        name, flags = parameter.name, parameter.flags
+        if parameter.inner is None:
+            elements = self.variable(name) if name else ()
+        else:
+            inner = self._marked(parameter.inner, splits=True)
+            elements = tuple(map(_settled, _FIELD.findall(inner)))
+        self.budget.spend(4 + len(elements) + sum(map(len, elements)) // 64)
+        if flags.startswith("(P)"):
+            elements, flags = self._named_by(elements), flags.removeprefix("(P)")
+        index = name if parameter.index is None else self.text(parameter.index)
         if index not in ("@", "*"):
-            if parameter.index is None:
+            if parameter.index is not None:
+                is_array = len(elements) > 1 or self.is_array(name)
+                elements = self._subscripted(elements, index, is_array)
+            elif name and len(elements) > 1 and not self.is_zsh():
                 elements = elements[:1]
-            elif index.isdigit() and all(map(values.is_literal, elements)):
-                elements = elements[int(index[:9]) : int(index[:9]) + 1]
-            else:
-                self.calculate(index)
-                elements = elements if len(elements) == 1 else (values.blurred(*elements),)
         if parameter.prefix == "!":
-            self.refuse_hidden_code("")
-            name = "".join(elements)
-            elements = self.variable(name)[:1] if name.isidentifier() else (ANYTHING,)
+            elements = self._named_by(elements)[:1]
+        stay_apart = index == "@" or "@" in flags
+        if parameter.quoted and not stay_apart and len(elements) > 1 and self.is_zsh():
+            elements = (" ".join(elements),)
         if parameter.operator:
             elements = self._operate(parameter, elements)
-        if parameter.prefix == "#":
+        if flags:
+            self.budget.spend(sum(map(len, elements)) // 4)
+            elements = zsh.flagged(elements, flags)
+        if parameter.prefix in ("#", "+"):
             return (NAME,)
-        return elements if index == "@" else (" ".join(elements),)
+        if stay_apart or (len(elements) > 1 and (flags or self.is_zsh())):
+            return elements
+        return (" ".join(elements),)
+
+    def _named_by(self, elements: tuple[str, ...]) -> tuple[str, ...]:
+        self.refuse_hidden_code("")
+        name = "".join(elements)
+        return self.variable(name) if name.isidentifier() else (ANYTHING,)
+
+    def _subscripted(
+        self, elements: tuple[str, ...], index: str, is_array: bool
+    ) -> tuple[str, ...]:
+        if index.isdecimal() and all(map(values.is_literal, elements)):
+            in_bash = elements[int(index[:9]) : int(index[:9]) + 1]
+        else:
+            self.calculate(index)
+            in_bash = elements if len(elements) == 1 else (values.blurred(*elements),)
+        in_zsh = zsh.subscripted(elements, index, is_array=is_array)
+        return in_zsh if in_zsh != in_bash and self.is_zsh() else in_bash
+
+    def _modified(self, value: str, modifiers: str) -> str:
+        self.budget.spend(modifiers.count(":") * (4 + len(value) // 8))
+        return zsh.modified(value, modifiers, self.state.cwd, self._found.resolve)
 
     def _operate(self, parameter: Parameter, elements: tuple[str, ...]) -> tuple[str, ...]:
         operator, whole = parameter.operator, "".join(elements)
+        if operator == "::=":
+            self.assign(parameter.name, self.text(parameter.operand))
+            return self.variable(parameter.name)
         if operator[-1] in "-=+?":
             operand = self.text(parameter.operand)
             if values.has_hole(whole) and not values.HOLE.sub("", whole):
@@ -222,20 +321,42 @@ class Expander:
             if operator[-1] == "+":
                 return (operand,) if is_set else ()
             if operator[-1] == "=" and not is_set:
-                self.state = self.state.assign(parameter.name, operand)
+                self.assign(parameter.name, operand)
             return elements if is_set or operator[-1] == "?" else (operand,)
         operand = self._marked(parameter.operand, splits=True)
         if operator == "@" and operand == "P":
             raise Unknowable("it expands a variable as a prompt, which can run code")
+        is_letter = operand.lstrip(_QUOTED)[:1].isalpha()
+        if operator == MODIFIERS or (operator == ":" and is_letter and self.is_zsh()):
+            modifiers = ":" + _settled(operand).removeprefix(":")
+            return tuple(self._modified(element, modifiers) for element in elements)
         if operator == ":":
             self.calculate(operand)
-            if parameter.index is not None or parameter.name in "@*":
+            if parameter.index is not None or len(elements) > 1 or parameter.name in ("@", "*"):
                 return (values.blurred(whole),)
         edited = []
         for element in elements:
-            self._check_limits()
-            edited.append(_edited(element, operator, self._expand_tilde(operand)))
+            # Trimming tries every place to cut, with a pattern that has to be compiled.
+            length = min(len(element) + 10 * len(operand), 10 * _MOST_TRIMMED_LENGTH)
+            self.budget.spend(20 + 3 * length + len(operand) // 16)
+            edited.append(_edited(element, operator, self._expand_start(operand)))
         return tuple(edited)
+
+    def _expand_braces(self, text: str) -> list[str]:
+        if _CLOSE not in text:
+            return [text]
+        finished: dict[str, None] = {}
+        waiting = [text]
+        while waiting:
+            text = waiting.pop()
+            if match := _BRACES.search(text):
+                before, after = text[: match.start()], text[match.end() :]
+                choices = _choices(match[1])
+                self.budget.spend(len(choices) * (4 + len(text) // 16))
+                waiting += [before + choice + after for choice in reversed(choices)]
+            else:
+                finished[text] = None
+        return list(finished)
 
 
 def _settled(text: str) -> str:
@@ -275,28 +396,6 @@ def _trimmed(value: str, operator: str, pattern: str) -> str:
         if fnmatchcase(removed, pattern):
             return kept
     return value
-
-
-def _expand_braces(text: str) -> list[str]:
-    if _CLOSE not in text:
-        return [text]
-    finished: dict[str, None] = {}
-    waiting = [text]
-    budget = _BRACE_BUDGET
-    while waiting:
-        text = waiting.pop()
-        budget -= len(text) + _BRACE_BUDGET // MOST_ARGUMENTS
-        if budget < 0:
-            raise Unknowable("its braces make too many words to follow")
-        if match := _BRACES.search(text):
-            before, after = text[: match.start()], text[match.end() :]
-            choices = _choices(match[1])
-            if len(choices) * len(text) > budget:
-                raise Unknowable("its braces make too many words to follow")
-            waiting += [before + choice + after for choice in reversed(choices)]
-        else:
-            finished[text] = None
-    return list(finished)
 
 
 def _choices(inside: str) -> list[str]:

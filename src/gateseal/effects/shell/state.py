@@ -23,6 +23,14 @@ class State(Struct, frozen=True):
     unlikely: bool = False
     """Reached only if, say, `echo` fails. It is followed unless a likelier state goes that way."""
 
+    @property
+    def steps_to_copy(self) -> int:
+        return 1 + (len(self.variables) + len(self.functions) + len(self.exported)) // 128
+
+    @property
+    def steps_to_compare(self) -> int:
+        return 1 + (len(self.variables) + len(self.functions) + len(self.exported)) // 48
+
     def assign(self, name: str, *elements: str) -> "State":
         return replace(self, variables={**self.variables, name: elements})
 

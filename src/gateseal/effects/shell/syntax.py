@@ -19,6 +19,10 @@ class Parameter(Struct):
     index: Word | None = None
     operator: str = ""
     operand: Word = ""
+    flags: str = ""
+    """zsh's, as in `${(f)name}` and `${=name}`."""
+    inner: Word | None = None
+    """What zsh allows in place of the name, as in `${$(pwd):h}`."""
 
 
 class Substitution(Struct):
@@ -41,7 +45,13 @@ class Passage(Struct):
     expansions: dict[str, Word]
 
 
-Part = Text | Parameter | Substitution | Arithmetic | Passage
+class Qualifiers(Struct):
+    """The parentheses that end a glob in zsh, as in `*.log(N)`."""
+
+    inside: Word
+
+
+Part = Text | Parameter | Substitution | Arithmetic | Passage | Qualifiers
 Word = str | tuple[Part, ...]
 """A plain string is a word with nothing in it to expand."""
 
@@ -99,8 +109,8 @@ class Redirected(Struct):
 
 
 class If(Struct):
-    condition: Node
-    then: Node
+    branches: list[tuple[Node, Node]]
+    """Each condition, with what it leads to."""
     otherwise: Node
 
 
@@ -110,7 +120,8 @@ class While(Struct):
 
 
 class For(Struct):
-    name: str
+    names: list[str]
+    """zsh allows several, which take the words in turn. A loop that only counts has none."""
     words: list[Word]
     body: Node
 
@@ -123,7 +134,7 @@ class Case(Struct):
 
 
 class Function(Struct):
-    name: str
+    names: list[str]
     body: Node
 
 

@@ -1,16 +1,18 @@
-"""Reading one word by bash's rules for quotes, escapes and expansions."""
+"""Reading one word by the shell's rules for quotes, escapes and expansions."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 from gateseal.effects import values
+from gateseal.effects.budget import Budget
+from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.syntax import (
     Arithmetic,
     Node,
     Parameter,
     Part,
     Passage,
+    Qualifiers,
     Substitution,
     Text,
     Word,
@@ -19,11 +21,19 @@ from gateseal.effects.values import Unknowable
 
 MOST_DEPTH = 32
 
-_PLAIN_WORD = re.compile(r"[^ \t\n|&;()<>\\'\"`$*?\[{~]++(?=[ \t\n|&;)]|[<>](?!\()|\Z)")
+MODIFIERS = "modifiers"
+"""The operator of zsh's `$name:h`."""
+NUMBER_RANGE = re.compile(r"<\d*+-\d*+>")
+EMPTY_PARENTHESES = re.compile(r"[ \t]*+\([ \t]*+\)")
+
+_PLAIN_WORD = re.compile(
+    r"(?!=[^\s=])[^ \t\n|&;()<>\\'\"`$*?\[{}~]++(?=[ \t\n|&;)]|[<>](?![(\d-])|\Z)"
+)
 _UNQUOTED = re.compile(r"[^ \t\n|&;()<>\\'\"`$]+")
 _IN_QUOTES = re.compile(r'[^\\"`$]+')
 _SIMPLE_EXPANSION = re.compile(
-    r"""(\\[^\0] | \$[A-Za-z_][A-Za-z0-9_]*+(?!\\\n) | \$[0-9@*\#?$!-] | \$\{[\w :./%\#-]++\}
+    r"""(\\[^\0] | \$\{\w[\w :./%\#-]*+\}
+    | \$(?:[A-Za-z_][A-Za-z0-9_]*+|[0-9@*\#?$!-](?!\w))(?!\\\n|\[|:[A-Za-z])
     | \$\([\w :./%+=,|-]*+\) | `[\w :./%+=,|-]*+` | \$\(\([\w */%+-]*+\)\))""",
     re.VERBOSE,
 )
@@ -32,8 +42,16 @@ _PASSAGE = re.compile(
 )
 _IN_BRACKETS = re.compile(r"[^\\'\"`$(){}\[\]]+")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
-_BRACED_NAME = re.compile(r"([#!](?=[\w@*]))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-])")
-_OPERATOR = re.compile(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|[:@*]|(?=\})")
+_PREFIX = re.compile(r"[#!+](?=[\w@*]|\$[{(])|")
+_BRACED_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-]|(?=:)")
+_OPERATOR = re.compile(r"::=|:?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|:[#|*^/]?|[@*]|(?=\})")
+_ZSH_FLAGS = re.compile(r"(?:\((?:[^()]|\([^()]{0,16}+\)){0,64}+\))?[=~^]*+")
+_ZSH_NAME = re.compile(r"([=~^]*+)([#+]?)([A-Za-z_][A-Za-z0-9_]*+|[0-9]++|[@*])")
+_ZSH_SUBSCRIPT = re.compile(r"\[[^\]\n\"']{1,200}+\]")
+_ZSH_MODIFIERS = re.compile(
+    r"(?::[gfw]*+(?:[aAcehlPqQrtu]|[FW]\W|s([^\s\"'])(?:(?!\1)[^\s\"']){1,200}+\1"
+    r"(?:(?!\1)[^\s\"';&|<>()$`\\]){0,200}+\1?))++"
+)
 _BACKQUOTED = re.compile(r"((?>[^\\`]++|\\.)*+)`", re.S)
 _ANSI_QUOTED = re.compile(r"((?>[^\\']++|\\.)*+)'", re.S)
 _ESCAPABLE_IN_DOCUMENT = "$`\\"
@@ -46,11 +64,11 @@ class SyntaxFault(Unknowable):
 
 
 class WordReader(ABC):
-    def __init__(self, text: str, check_limits: Callable[[], None], depth: int) -> None:
+    def __init__(self, text: str, budget: Budget, dialect: Dialect, depth: int) -> None:
         self.text, self.at = text, 0
-        self.check_limits = check_limits
+        self.budget, self.step = budget, budget.spend
+        self.dialect, self.is_zsh = dialect, dialect.is_zsh
         self.depth = depth
-        self._steps = 0
 
     @abstractmethod
     def script_in_parentheses(self) -> Node:
@@ -59,11 +77,6 @@ class WordReader(ABC):
     @abstractmethod
     def script_of(self, text: str) -> Node:
         """Parse another text, one level down."""
-
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps % 64 == 0:
-            self.check_limits()
 
     def word(self) -> Word | None:
         if plain := _PLAIN_WORD.match(self.text, self.at):
@@ -74,27 +87,56 @@ class WordReader(ABC):
         while True:
             self.step()
             character = self.text[self.at : self.at + 1]
-            if run := _UNQUOTED.match(self.text, self.at):
+            if self.at == start and self.text.startswith("=(", start) and self.is_zsh():
+                self.at += 2
+                parts.append(Substitution("<", self.script_in_parentheses(), True))
+            elif run := _UNQUOTED.match(self.text, self.at):
                 self.at = run.end()
                 parts.append(Text(run[0], False))
-                if run[0][-1] in "?*+@!" and self.take("("):
+                if run[0][-1] in "?*+@!" and self.sees("(") and not self.is_zsh():
                     # An extended glob matches no more than a star does.
-                    inside = self.until(")")
+                    self.at += 1
                     parts[-1] = Text(run[0][:-1] + "*", False)
-                    parts.append(Parameter("", True, operator="@(", operand=inside))
+                    parts.append(Parameter("", True, operator="@(", operand=self.until(")")))
             elif self.take("<(") or self.take(">("):
                 parts.append(Substitution(character, self.script_in_parentheses(), True))
+            elif character in ("(", "<") and self._zsh_pattern(parts):
+                continue
             elif not character or not self._quoting(parts, quoted=False):
                 return tuple(parts) if self.at > start else None
+
+    def _zsh_pattern(self, parts: list[Part]) -> bool:
+        """Read `<1-9>`, `(a|b)` or a glob's qualifiers, if one starts here."""
+        if (numbers := NUMBER_RANGE.match(self.text, self.at)) and self.is_zsh():
+            self.at = numbers.end()
+            parts.append(Text("*", False))
+            return True
+        if not self.sees("(") or EMPTY_PARENTHESES.match(self.text, self.at) or not self.is_zsh():
+            return False
+        self.at += 1
+        inside = self.until(")")
+        bare = "".join(part.text for part in inside if isinstance(part, Text) and not part.quoted)
+        ends_word = self.text[self.at : self.at + 1] in " \t\n;&|)<>}"
+        if parts and ends_word and "|" not in bare:
+            parts.append(Qualifiers(inside))
+        elif "(" in bare or "," in bare:
+            parts += (Text("{,.}*", False), Parameter("", True, operator="@(", operand=inside))
+        elif "|" in bare:
+            # Braces make the same names, whether or not the files exist.
+            parts += (Text("{", False), *map(_with_commas, inside), Text("}", False))
+        else:
+            parts += inside
+        return True
 
     def document(self) -> Word:
         """The whole text, as the body of a here-document whose delimiter is not quoted."""
         parts: list[Part] = []
         while self.at < len(self.text):
-            self.check_limits()
+            self.step()
             if run := _PASSAGE.match(self.text, self.at):
                 self.at = run.end()
                 pieces = _SIMPLE_EXPANSION.split(run[0])
+                self.step(len(pieces))
                 expansions = {each: self._alone(each) for each in dict.fromkeys(pieces[1::2])}
                 parts.append(Passage(pieces, expansions))
             else:
@@ -109,7 +151,7 @@ class WordReader(ABC):
         self.text, self.at = outer
         return parts
 
-    def until(self, closer: str, *, quoted: bool = False) -> Word:
+    def until(self, closer: str, *, quoted: bool = False) -> tuple[Part, ...]:
         """The inside of a bracket that has just been opened, where blanks separate nothing."""
         self.descend()
         parts: list[Part] = []
@@ -141,6 +183,7 @@ class WordReader(ABC):
         """What stands in `((...))`, unless those turn out to be two subshells."""
         start = self.at
         if self.take("(("):
+            self.step(12)
             depth = self.depth
             try:
                 expression = self.until(")", quoted=True)
@@ -150,6 +193,9 @@ class WordReader(ABC):
                 self.depth = depth
         self.at = start
         return None
+
+    def sees(self, expected: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(expected, self.at)
 
     def take(self, expected: str) -> bool:
         found = self.text.startswith(expected, self.at)
@@ -186,6 +232,7 @@ class WordReader(ABC):
                 parts.append(Text("", True))
         elif self.take("'"):
             text = values.unescaped(self._closed(_ANSI_QUOTED))
+            self.step(len(text) // 2)
             parts.append(Text(text.partition("\0")[0], True))
         else:
             parts.append(self._dollar(quoted))
@@ -217,6 +264,7 @@ class WordReader(ABC):
         if end < 0:
             raise SyntaxFault("a quotation is not closed")
         text, self.at = self.text[self.at : end], end + 1
+        self.budget.spend_on_copy(text)
         return text
 
     def _closed(self, quotation: re.Pattern[str]) -> str:
@@ -224,6 +272,7 @@ class WordReader(ABC):
         if match is None:
             raise SyntaxFault("a quotation is not closed")
         self.at = match.end()
+        self.budget.spend_on_search(match[1])
         return match[1]
 
     def _backquoted(self, quoted: bool, escapable: str) -> Substitution:
@@ -231,7 +280,12 @@ class WordReader(ABC):
         return Substitution("$", self.script_of(script), quoted)
 
     def _dollar(self, quoted: bool) -> Part:
-        if name := _NAME.match(self.text, self.at):
+        name = _NAME.match(self.text, self.at)
+        if (longer := _ZSH_NAME.match(self.text, self.at)) and (
+            parameter := self._zsh_parameter(longer, name.end() if name else 0, quoted)
+        ):
+            return parameter
+        if name:
             self.at = name.end()
             # Braces and continued lines are resolved first, and may make the name longer.
             if self.text.startswith("{", self.at) and not quoted:
@@ -249,16 +303,54 @@ class WordReader(ABC):
             return Arithmetic(self.until("]", quoted=True))
         return self._braced(quoted) if self.take("{") else Text("$", quoted)
 
+    def _zsh_parameter(self, name: re.Match[str], end_in_bash: int, quoted: bool) -> Part | None:
+        """zsh needs no braces for `$=name`, `$#name`, `$10`, `$name[1]` or `$name:h`."""
+        end = name.end()
+        has_index = _ZSH_SUBSCRIPT.match(self.text, end)
+        goes_on = end != end_in_bash or has_index or _ZSH_MODIFIERS.match(self.text, end)
+        if not (goes_on and self.is_zsh()):
+            return None
+        self.at = end + bool(has_index)
+        parameter = Parameter(name[3], quoted, name[2], flags=name[1])
+        parameter.index = self.until("]") if has_index else None
+        if modifiers := _ZSH_MODIFIERS.match(self.text, self.at):
+            self.at = modifiers.end()
+            parameter.operator, parameter.operand = MODIFIERS, modifiers[0]
+            if modifiers[1] and self.sees(("$", "`", "\\", "'")):
+                return Text(values.ANYTHING, quoted)  # The replacement in `:s` may go on.
+        return parameter
+
     def _braced(self, quoted: bool) -> Parameter:
-        name = _BRACED_NAME.match(self.text, self.at)
-        if name is None:
-            raise Unknowable("it has an expansion that bash 5.2 does not know")
-        self.at = name.end()
-        index = self.until("]") if self.take("[") else None
-        operator = _OPERATOR.match(self.text, self.at)
-        if operator is None:
-            raise Unknowable("it has an expansion that bash 5.2 does not know")
-        self.at = operator.end()
-        is_pattern = operator[0][:1] in "#%/^,"
-        operand = self.until("}", quoted=quoted and not is_pattern)
-        return Parameter(name[2], quoted, name[1] or "", index, operator[0], operand)
+        """The forms of both shells are read, since each one's own are errors in the other."""
+        parameter = Parameter("", quoted, flags=self._expect(_ZSH_FLAGS))
+        parameter.prefix = self._expect(_PREFIX)
+        if self.sees(("${", "$(", '"')):
+            inner: list[Part] = []
+            self.descend()
+            self._quoting(inner, quoted=quoted)
+            self.depth -= 1
+            parameter.inner = tuple(inner)
+        else:
+            parameter.name = self._expect(_BRACED_NAME)
+        parameter.index = self.until("]") if self.take("[") else None
+        if self.take("["):
+            # zsh's `${name[1][2]}` is `${${name[1]}[2]}`.
+            first = Parameter(parameter.name, quoted, index=parameter.index, inner=parameter.inner)
+            parameter.name, parameter.inner, parameter.index = "", (first,), self.until("]")
+        parameter.operator = self._expect(_OPERATOR)
+        is_pattern = parameter.operator[:1] in "#%/^,"
+        parameter.operand = self.until("}", quoted=quoted and not is_pattern)
+        return parameter
+
+    def _expect(self, piece: re.Pattern[str]) -> str:
+        match = piece.match(self.text, self.at)
+        if match is None:
+            raise SyntaxFault("a `${` holds something unfamiliar")
+        self.at = match.end()
+        return match[0]
+
+
+def _with_commas(part: Part) -> Part:
+    if isinstance(part, Text) and not part.quoted:
+        return Text(part.text.replace("|", ","), False)
+    return part

@@ -1,7 +1,8 @@
-"""Generated scripts are run by the real bash, with only logging stand-ins on PATH."""
+"""Generated scripts are run by the real bash and zsh, with only logging stand-ins on PATH."""
 
 import os
 import random
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,8 @@ import pytest
 
 from support.effects import effects, is_unknown
 
-BASH = shutil.which("bash")
+SHELLS = {name: shutil.which(name) for name in ("bash", "zsh")}
+SUBSTITUTED_FILE = re.compile("/dev/fd/|/proc/self/fd/|/substituted")
 SCRIPTS_PER_SEED = 100
 SEEDS = range(int(os.environ.get("DIFFERENTIAL_SEEDS", "4")))
 STAND_INS = {"alpha": "exit 0", "beta": "exit 0", "gamma": "echo said", "fails": "exit 1"}
@@ -164,18 +166,85 @@ GRAMMAR = {
     "body": ["text", "$(alpha in-body)", "`beta`", "\\$(alpha)", "it's $A", "\\first", "END2", '"'],
 }
 
+# What bash reads differently, or not at all.
+ONLY_ZSH = {
+    "step": [
+        "repeat 2 {simple}",
+        "repeat 2; do {step}; done",
+        "repeat 2 { {step} }",
+        "for {variable} ({word} {word}) {simple}",
+        "for A B in one two three; do {step}; done",
+        "foreach {variable} (one two)\n{step}\nend",
+        "if [[ -n $A ]] { {step} } else { {step} }",
+        "if (( 1 )) {simple}",
+        "{ {step} } always { {step} }",
+        "{alpha {word}}",
+        "() { {simple} } {word}",
+        "function { {simple} } {word}",
+        "h i () {simple}; i {word}",
+        "case one { one) {step} ;| (o|t)*) {step} ;; }",
+        "{simple} &! {simple}",
+        "noglob {simple}",
+        "nocorrect {simple}",
+        "> {file} { {step} }",
+        "echo three | read {variable}; {simple}",
+        "alpha | cd sub; {simple}",
+        "command cd sub; {simple}",
+        "chdir sub; {simple}",
+        "cd sub; cd sub sub/deep; {simple}",
+        "chpwd() { beta moved > moved; }; cd sub",
+        "TRAPEXIT() { beta left; }",
+        "t() { trap 'alpha > trapped' EXIT; }; t; cd sub",
+        "set -A M one two; {simple}",
+        "M+=three; {simple}",
+        "M=one; {simple}",
+        "argv=(one two); {simple}",
+        "read -A M <<< 'one two'; {simple}",
+        "print -r -- {quoted} | bash",
+        "print -v A one; {simple}",
+        "echo {quoted} > made.sh > other.sh; . ./made.sh",
+        "echo {quoted} > made.sh | bash",
+        "echo {quoted} | bash <<< beta",
+        "NULLCMD=alpha; > {file}",
+        "zsh -c {quoted}",
+    ],
+    "program": ["=alpha", "$M[3]"],
+    "word": [
+        "$M",
+        "$M[1,2]",
+        "x${^M}",
+        "${=A}",
+        "${(s:/:)F}",
+        "=({simple})",
+        "(a|b).txt",
+        "*.txt(N)",
+    ],
+    "value": [
+        *['"$M"', "$M[1]", "${M[2]}", "$M[-1]", "$A[2]", "$#M", "$+A", "${(j:-:)M}", "${(U)A}"],
+        *["$F:h", "$F:t:r", "${F:e}", "$F:a", "$F:s/deep/other/", "${${F:h}:t}", "${$(echo one)}"],
+        *["${:-one}", "${A::=three}", "~D/x"],
+    ],
+    "redirect": [">! {file}", ">>!{file}", "&>| {file}", ">>& {file}", "2>! {file}", ">&! {file}"],
+    "file": ["$F:h/made", "$M[2]", "~D/named"],
+}
+GRAMMARS = {
+    "bash": GRAMMAR,
+    "zsh": {form: forms + ONLY_ZSH.get(form, []) for form, forms in GRAMMAR.items()},
+}
+START = "A=one B=two P=alpha F=sub/deep/f.txt D=~/project/sub; M=(m n beta); set -- first\n"
 
-def generate(chance, form, depth=0):
+
+def generate(chance, grammar, form, depth=0):
     if form == "quoted":
-        return shlex.quote(generate(chance, "simple", depth + 1))
-    forms = GRAMMAR[form]
+        return shlex.quote(generate(chance, GRAMMAR, "simple", depth + 1))
+    forms = grammar[form]
     if depth > 3 and form in ("step", "value"):
         forms = forms[:5]
     text, *rest = chance.choice(forms).split("{")
     for piece in rest:
         name, _, after = piece.partition("}")
         known = name in GRAMMAR or name == "quoted"
-        text += generate(chance, name, depth + 1) + after if known else "{" + piece
+        text += generate(chance, grammar, name, depth + 1) + after if known else "{" + piece
     return text
 
 
@@ -183,7 +252,8 @@ def generate(chance, form, depth=0):
 def stand_ins(tmp_path):
     folder = tmp_path / "bin"
     folder.mkdir()
-    for name, ending in {**STAND_INS, "bash": f'exec {BASH} "$@"'}.items():
+    shells = {name: f'exec {path} "$@"' for name, path in SHELLS.items()}
+    for name, ending in (STAND_INS | shells).items():
         log = f'IFS="\x1f"; printf "%s\\36" "{name}${{1+\x1f}}$*" >> "$RUNS"'
         (folder / name).write_text(f"#!/bin/sh\n{log}\n{ending}\n")
         (folder / name).chmod(0o755)
@@ -200,14 +270,17 @@ def was_predicted(run, found):
     for effect in found:
         if effect.kind == "run" and effect.program == program:
             vague = any(each is None or set(each) & set("*[") for each in effect.arguments)
-            if vague or "/dev/fd/" in run or list(effect.arguments) == arguments:
+            if vague or SUBSTITUTED_FILE.search(run) or list(effect.arguments) == arguments:
                 return True
     return False
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_program_run_and_file_written_was_predicted(seed, tmp_path, stand_ins):
-    if subprocess.run([BASH, "-c", "((BASH_VERSINFO >= 4))"]).returncode:
+@pytest.mark.parametrize("shell", SHELLS)
+def test_every_program_run_and_file_written_was_predicted(shell, seed, tmp_path, stand_ins):
+    if SHELLS[shell] is None:
+        pytest.skip(f"{shell} is not installed")
+    if subprocess.run([SHELLS["bash"], "-c", "((BASH_VERSINFO >= 4))"]).returncode:
         pytest.skip("the scripts need bash 4, and macOS comes with 3.2")
     chance = random.Random(seed)
     followed = runs_seen = writes_seen = 0
@@ -216,16 +289,22 @@ def test_every_program_run_and_file_written_was_predicted(seed, tmp_path, stand_
         (home / "project/sub/deep").mkdir(parents=True)
         (home / "project/link").symlink_to("sub/deep")
         (home / "project/a.txt").touch()
+        (home / "project/b.txt").touch()
         before = files_below(home.parent)
         runs = tmp_path / f"runs-{number}"
         runs.touch()
-        script = "A=one B=two P=alpha; set -- first\n" + generate(chance, "script")
+        script = START + generate(chance, GRAMMARS[shell], "script")
 
         found = effects(script, home)
         subprocess.run(
-            [BASH, "-c", script],
+            [SHELLS[shell], "-c", script],
             cwd=home / "project",
-            env={"PATH": str(stand_ins), "HOME": str(home), "RUNS": str(runs)},
+            env={
+                "PATH": str(stand_ins),
+                "HOME": str(home),
+                "RUNS": str(runs),
+                "TMPPREFIX": f"{tmp_path}/substituted",
+            },
             input=b"",
             capture_output=True,
             timeout=60,
@@ -247,5 +326,5 @@ def test_every_program_run_and_file_written_was_predicted(seed, tmp_path, stand_
                 for each in writes
             ), f"{path} in:\n{script}"
     # Answering `unknown` to everything would pass the checks above.
-    assert followed > 0.75 * SCRIPTS_PER_SEED
+    assert followed > {"bash": 0.75, "zsh": 0.65}[shell] * SCRIPTS_PER_SEED
     assert runs_seen > followed and writes_seen > followed / 3
