@@ -139,7 +139,8 @@ def test_where_the_effect_is_not_enough_it_names_the_whole_call(surroundings, in
 
 def test_an_effect_that_is_partly_unknown_is_named_together_with_its_call(surroundings):
     effect = Effect(kind="reach", host="a", risks=("unknown",))
-    assert narrowed(surroundings, effect, {}) == {"effect": "reach", "host": "a", "tool": r"t\*"}
+    table = {"effect": "reach", "host": "a", "tool": r"t\*", "risk": "unknown"}
+    assert narrowed(surroundings, effect, {}) == table
     assert narrowed(surroundings, effect, {}, "needs-person") is None
 
 
@@ -147,7 +148,8 @@ def test_an_exception_is_as_short_as_it_can_be(exception):
     rules = {"r": {"decision": "ask", "when": {"tool": "t*", "effect": "call"}}}
     rules["fine"] = {"decision": "allow", "when": {"tool": "t*"}}
     assert exception({"rules": rules}, "t*", {}) == (
-        '[[exceptions]]\nrule = "r"\nunless = { effect = "call", tool = "t\\\\*" }\n'
+        '[[exceptions]]\nrule = "r"\n'
+        'unless = { effect = "call", tool = "t\\\\*", risk = "opaque" }\n'
     )
     assert exception({"agent_id": "x", "require_approval": ["t"]}, "t", {}) is None
 
@@ -182,3 +184,46 @@ def test_only_a_question_has_an_exception_and_a_known_effect_needs_no_more(surro
         assert (
             exception_for(reasons, surroundings, action, PolicySource("coding").current()) is None
         )
+
+
+@pytest.mark.parametrize(
+    "excepting",
+    [
+        '[rules.git-shared-history]\nunless = { risk = "git.push-main" }',
+        '[[exceptions]]\nrule = "git-shared-history"\nunless = { risk = ["git.*", "!*.rewrite"] }',
+    ],
+)
+def test_an_exception_excuses_only_the_risk_that_it_names(judge, excepting):
+    policy = f'extends = "coding"\n{excepting}\n'
+    assert judge(policy, "Bash", "git push origin main").decision == "allow"
+    for command in ("git push --force origin main", "git push origin --delete main"):
+        (reason,) = judge(policy, "Bash", command).reasons
+        assert (reason.rule, reason.decision) == ("git-shared-history", "ask")
+        assert set(reason.effect.risks) == {"git.rewrite", "git.push-main"}
+
+
+def test_two_exceptions_add_up_and_a_risk_of_another_rule_does_not_spoil_one(judge):
+    policy = 'extends = "coding"\n[rules.git-shared-history]\nunless = [{ risk = "git.push-main" }'
+    skipping_hooks = judge(policy + "]", "Bash", "git push --no-verify origin main")
+    assert [reason.rule for reason in skipping_hooks.reasons] == ["git-hooks"]
+    policy += ', { risk = "git.rewrite" }]'
+    assert judge(policy, "Bash", "git push -f origin main").decision == "allow"
+
+
+@pytest.mark.parametrize("kind", ["run", "call"])
+@pytest.mark.parametrize(("listed", "decision"), [("a", "deny"), ("b", "deny"), ("ab", "allow")])
+def test_a_closed_list_has_to_allow_each_risk(judge, kind, listed, decision):
+    rules = {risk: {"decision": "allow", "when": {"tool": "t", "risk": risk}} for risk in listed}
+    effects = [Effect(kind=kind, risks=("a", "b"))]
+    assert judge({"default": "deny", "rules": rules}, "t", effects=effects).decision == decision
+
+
+def test_a_printed_exception_does_not_cover_the_same_words_once_they_do_more(
+    judge, exception, project
+):
+    (project / ".git").mkdir(exist_ok=True)
+    (project / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    policy = 'extends = "coding"\n' + exception("coding", "Bash", "git push")
+    assert judge(policy, "Bash", "git push").decision == "allow"
+    (project / ".git/config").write_text('[remote "origin"]\n\tpush = +main:main\n')
+    assert judge(policy, "Bash", "git push").decision == "ask"

@@ -103,8 +103,9 @@ def test_a_template_that_links_to_the_real_file_is_not_excused(matches):
     assert matches("deny", ["**/.env*", "!**/.env.example"], "/x/.env.example", "/x/.env")
 
 
-def test_an_unknown_path_matches_no_pattern(matches):
-    assert not matches("deny", "/**", None)
+def test_an_unknown_path_matches_no_pattern_and_is_asked_about(judge, matches):
+    assert judge(policy("deny", "/**"), "t", effects=[Effect(kind="read")]).decision == "ask"
+    assert judge(policy("deny", "/**"), "t", effects=[Effect(kind="write")]).decision == "allow"
     assert not matches("allow", "/**", None)
 
 

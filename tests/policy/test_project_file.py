@@ -154,7 +154,7 @@ HEAVY, LONG = "*" + "a?" * 1000 + "b*", "c" * 200_000
 )
 def test_whatever_its_patterns_would_be_tried_on_counts_towards_their_cost(judge, file, key, large):
     def rule(tool="t", input=None, **members):
-        effects = [Effect(kind="call"), Effect(kind="read", **members)]
+        effects = [Effect(kind="call"), Effect(kind="read", **{"path": "/"} | members)]
         reason = judge({"default": "allow"}, tool, input, effects=effects).reasons[0]
         return reason.rule, reason.decision, reason.effect.kind
 

@@ -94,8 +94,15 @@ class Findings(Disk):
         self.risk(UNKNOWN, note)
 
     def reach(self, host: str | None, *, sending: bool = False) -> None:
+        """A host that the action names. None if what it names is not known."""
         risks = ("upload",) if sending and not is_loopback(host) else ()
-        self.add(Effect(kind="reach", source=self.source, host=host, risks=risks))
+        self.add(
+            Effect(kind="reach", source=self.source, host=host, wildcard=not host, risks=risks)
+        )
+
+    def use_network(self) -> None:
+        """The action names no host: the program has its own, such as a registry or a remote."""
+        self.add(Effect(kind="reach", source=self.source))
 
     def content_of(self, value: str, cwd: str) -> str:
         """What a file holds, as far as this action put it there."""

@@ -35,7 +35,11 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     real_path: str | None = None
     """Where the operating system would really end up, if links make that differ from `path`."""
     wildcard: bool = False
-    """The paths are shell globs, and stand for everything that they could match."""
+    """The paths are shell globs, and stand for everything that they could match.
+
+    On a `reach`, the action names a host that could be any, as in `curl "$URL"`. With neither this
+    nor a host, the program goes where it is set up to go, as `git fetch` does.
+    """
     recursive: bool = False
     """It reaches everything below the path too."""
 

@@ -83,7 +83,7 @@ class _Call:
             argv = ["python", "-c", code] if isinstance(code, str) else ["python"]
             follow_arguments(self.found, argv, self.cwd)
         elif self.job == "websearch":
-            self.found.reach(None)
+            self.found.use_network()
         elif self.action.tool not in HOSTS_TOOLS:
             self._unfamiliar()
         elif self.job == "fetch":
@@ -98,7 +98,7 @@ class _Call:
             if self.job not in _READING_JOBS:
                 self._touch("write", path)
         if self.action.network:
-            self.found.reach(None)
+            self.found.use_network()
         self.found.source = self.action.tool
 
     def _cannot_tell(self, why: str) -> None:

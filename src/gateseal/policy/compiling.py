@@ -12,6 +12,7 @@ from gateseal.policy.conditions import INPUT_TYPES, KEYS, Condition, Input
 from gateseal.policy.document import Document
 from gateseal.policy.model import DEFAULT_RULE, Clause, Limit, Rule
 from gateseal.policy.problems import Place, nearest, quoted
+from gateseal.policy.reading import PROTECT_PRESET, preset_names
 from gateseal.policy.schema import RULE_NAME, ExceptionTable, RuleTable
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -170,7 +171,8 @@ def _clause(document: Document, place: Place, table: dict[Any, Any]) -> Clause:
                 cause, _, advice = str(error).partition(". ")
                 document.report(inner, cause, f"{advice or 'Change the pattern'}.")
     order = sorted(conditions, key=lambda key: _ORDER.get(key, len(_ORDER)))
-    return Clause(written, tuple(conditions[key] for key in order), document.name, place)
+    built_in = document.name in (*preset_names(), PROTECT_PRESET)
+    return Clause(written, tuple(conditions[key] for key in order), document.name, place, built_in)
 
 
 def _flatten(table: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

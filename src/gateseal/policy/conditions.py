@@ -1,7 +1,8 @@
 """The keys of `when` and `unless`. To add one, add a row to `KEYS`.
 
 Each condition answers two questions. With `may` it asks whether the effect could match, which is
-enough to stop an action; without, whether it surely does, which is needed to let one by.
+enough to stop an action; without, whether it surely does, which is needed to let one by. Where
+the very value that it looks at is missing, there is a third: whether some value might fit.
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +14,7 @@ from msgspec import Struct
 
 from gateseal import effects
 from gateseal.action import standard_tool_name
-from gateseal.effects.model import Effect, Kind
+from gateseal.effects.model import UNKNOWN, Effect, Kind
 from gateseal.policy.globs import UNKNOWN_TEXT, GlobSet
 from gateseal.policy.paths import PathSet
 from gateseal.policy.scene import Scene
@@ -33,6 +34,10 @@ class Condition(ABC):
     @abstractmethod
     def holds(self, effect: Effect, scene: Scene, may: bool) -> bool: ...
 
+    def might_fill(self, effect: Effect) -> bool:
+        """Whether it would hold for some value in the effect's gap. See `has_gap`."""
+        return False
+
     def size(self, effect: Effect, scene: Scene) -> int:
         """How many characters `holds` would judge."""
         return 0
@@ -40,6 +45,41 @@ class Condition(ABC):
     def could_hold(self, tool: str, kind: str, risky: bool) -> bool:
         """False if this much already rules an effect out, so that the rule need not be tried."""
         return True
+
+
+Tests = tuple[tuple[Condition, ...], ...]
+"""The tables of a `when` or an `unless`. One must hold, with all of its conditions."""
+
+
+def any_holds(tests: Tests, effect: Effect, scene: Scene, may: bool) -> bool:
+    for conditions in tests:
+        for condition in conditions:
+            if not condition.holds(effect, scene, may):
+                break
+        else:
+            return True
+    return False
+
+
+def any_might_hold(tests: Tests, effect: Effect, scene: Scene) -> bool:
+    """Whether one may hold, or would if the effect's gap were filled in."""
+    if not (tests and has_gap(effect)):
+        return any_holds(tests, effect, scene, True)
+    return any(
+        all(each.might_fill(effect) or each.holds(effect, scene, True) for each in conditions)
+        for conditions in tests
+    )
+
+
+def has_gap(effect: Effect) -> bool:
+    """Its path, its host or an argument is not known, and no risk `unknown` makes up for that."""
+    if effect.kind == "run":
+        is_missing = None in effect.arguments
+    elif effect.kind == "reach":
+        is_missing = effect.wildcard
+    else:
+        is_missing = effect.kind == "read" and effect.path is None
+    return is_missing and UNKNOWN not in effect.risks
 
 
 class Settled(Condition):
@@ -97,6 +137,25 @@ class Text(Condition):
         return len(self._read(effect, scene) or "")
 
 
+class Host(Text):
+    def __init__(self, patterns: Sequence[str]) -> None:
+        super().__init__(patterns, _host, ignore_case=True)
+
+    def might_fill(self, effect: Effect) -> bool:
+        return effect.kind == "reach"
+
+
+class Arguments(Text):
+    def __init__(self, patterns: Sequence[str]) -> None:
+        super().__init__(patterns, _arguments)
+
+    def might_fill(self, effect: Effect) -> bool:
+        head, gap, rest = _joined(effect.arguments).partition(UNKNOWN_TEXT)
+        # An unquoted word may expand to nothing, and take the space beside it along.
+        tail = rest.rpartition(UNKNOWN_TEXT)[2]
+        return bool(gap) and self._globs.might_match(head.rstrip(" "), tail.lstrip(" "))
+
+
 class Program(Text):
     """On a disk that ignores case, `GIT` runs git."""
 
@@ -148,6 +207,9 @@ class Path(Condition):
             return False
         match = self._paths.may_match if may else self._paths.must_match
         return match(scene.site, scene.action.cwd, scene.forms(effect))
+
+    def might_fill(self, effect: Effect) -> bool:
+        return effect.kind == "read"
 
     def size(self, effect: Effect, scene: Scene) -> int:
         paths = "".join(filter(None, (effect.path, effect.real_path)))
@@ -236,9 +298,11 @@ def _spelling(value: object) -> str:
 
 
 def _arguments(effect: Effect, scene: Scene) -> str | None:
-    if effect.kind not in ("run", "launch"):
-        return None
-    return " ".join(UNKNOWN_TEXT if word is None else word for word in effect.arguments)
+    return _joined(effect.arguments) if effect.kind in ("run", "launch") else None
+
+
+def _joined(words: Sequence[str | None]) -> str:
+    return " ".join(UNKNOWN_TEXT if word is None else word for word in words)
 
 
 def _host(effect: Effect, scene: Scene) -> str | None:
@@ -278,14 +342,8 @@ KEYS: dict[str, Key] = {
         "A glob on the permission mode that an engine is launched in.",
         lambda patterns: Text(patterns, lambda effect, _: effect.mode),
     ),
-    "host": Key(
-        "A glob on the host that is reached. Case is ignored.",
-        lambda patterns: Text(patterns, _host, ignore_case=True),
-    ),
-    "arguments": Key(
-        "A glob on the program's arguments, joined by spaces.",
-        lambda patterns: Text(patterns, _arguments),
-    ),
+    "host": Key("A glob on the host that is reached. Case is ignored.", Host),
+    "arguments": Key("A glob on the program's arguments, joined by spaces.", Arguments),
     "path": Key(
         "A path glob. It starts with /, ~, **/, {project}, {temp}, {cwd} or {gateseal}, "
         "or is relative to the project.",

@@ -1,10 +1,13 @@
 """The one place where an action is judged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from gateseal.action import Action
 from gateseal.effects.model import Effect, Surroundings
-from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Limit, Policy, Rule, any_holds
+from gateseal.policy.conditions import any_holds, any_might_hold, has_gap
+from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Candidate, Limit, Policy, Rule
 from gateseal.policy.ruling import STRICTNESS, Decision, Quota, Reason, Ruling
 from gateseal.policy.scene import Scene
 
@@ -62,32 +65,81 @@ def _apply(
     unmatched = []
     tool_is_listed = False
     for effect in effects:
-        matched = False
-        for candidate in policy.candidates(scene.action.tool, effect):
-            rule = candidate.rule
-            stops = rule.decision != "allow"
-            # A limit stops actions too, so being vague must not get one past its count.
-            if not any_holds(candidate.when, effect, scene, stops or rule.limit is not None):
-                continue
-            # An allow rule's exception also stops actions, and so applies if it may.
-            if rule.limit and not any_holds(candidate.unless, effect, scene, False):
-                quota = _quota(rule, rule.limit, effect, scene)
-                if quota.count < quotas.setdefault(quota.counter, quota).count:
-                    quotas[quota.counter] = quota
-            if any_holds(candidate.unless, effect, scene, not stops):
-                continue
-            if not stops and rule.limit and not any_holds(candidate.when, effect, scene, False):
-                continue
-            reasons.append(Reason(rule.name, rule.decision, effect, rule.reason))
-            # A protect rule only tightens: its `ask` must not stand in for a default of `deny`.
-            matched = matched or not rule.protected
-            if policy.default != "allow" and not tool_is_listed:
-                tool_is_listed = any_holds(candidate.when_naming_tool, effect, scene, stops)
-        if not matched:
+        found: dict[str, Reason] = {}
+        is_stopped, is_allowed, names_tool = False, True, False
+        for aspect in _one_for_each_risk(effect):
+            matches = _matches(policy, scene, aspect, effect, quotas)
+            is_allowed = is_allowed and any(each.rule.decision == "allow" for each in matches)
+            for candidate in matches:
+                rule = candidate.rule
+                stops = rule.decision != "allow"
+                found[rule.name] = Reason(rule.name, rule.decision, effect, rule.reason)
+                # A protect rule only tightens: its `ask` must not stand in for a default of `deny`.
+                is_stopped = is_stopped or (stops and not rule.protected)
+                if policy.default != "allow" and not names_tool:
+                    names_tool = any_holds(candidate.when_naming_tool, aspect, scene, stops)
+            if has_gap(aspect):
+                for rule in _might_stop(policy, scene, aspect):
+                    found.setdefault(rule.name, Reason(rule.name, "ask", effect, _in_doubt(rule)))
+        reasons += found.values()
+        # One rule is enough to stop an effect, but to let it by each of its risks needs one.
+        if is_stopped or is_allowed:
+            tool_is_listed = tool_is_listed or names_tool
+        else:
             unmatched.append(effect)
     # The call has no path or program of its own, so `{ tool = "Read", path = "docs/**" }` could
     # never match it. A rule that names the tool speaks for the call as well as for what it does.
     return [effect for effect in unmatched if effect.kind != "call" or not tool_is_listed]
+
+
+def _one_for_each_risk(effect: Effect) -> Sequence[Effect]:
+    """Risks are judged apart, so that what excuses or allows one says nothing of the others."""
+    if len(effect.risks) < 2:
+        return (effect,)
+    return [replace(effect, risks=(risk,)) for risk in effect.risks]
+
+
+def _matches(
+    policy: Policy, scene: Scene, effect: Effect, whole: Effect, quotas: dict[str, Quota]
+) -> list[Candidate]:
+    """The rules that apply to one aspect of `whole`. Limits that count it go into `quotas`."""
+    matches = []
+    for candidate in policy.candidates(scene.action.tool, effect):
+        rule = candidate.rule
+        if rule.decision != "allow":
+            applies = any_holds(candidate.when, effect, scene, True)
+            applies = applies and not any_holds(candidate.unless, effect, scene, False)
+        else:
+            # An allow rule's exception stops actions, and so counts wherever it might hold.
+            applies = any_holds(candidate.when, effect, scene, False)
+            applies = applies and not any_might_hold(candidate.unless, effect, scene)
+        if applies:
+            matches.append(candidate)
+        # A limit stops actions too, so being vague must not get one past its count.
+        if (
+            rule.limit
+            and any_might_hold(candidate.when, effect, scene)
+            and not any_holds(candidate.unless, effect, scene, False)
+        ):
+            quota = _quota(rule, rule.limit, whole, scene)
+            if quota.count < quotas.setdefault(quota.counter, quota).count:
+                quotas[quota.counter] = quota
+    return matches
+
+
+def _might_stop(policy: Policy, scene: Scene, effect: Effect) -> Iterator[Rule]:
+    """The rules that would stop the effect, if what is not known of it turned out badly."""
+    for candidate in policy.candidates(scene.action.tool, effect):
+        if (
+            candidate.rule.decision != "allow"
+            and any_might_hold(candidate.when_written_by_user, effect, scene)
+            and not any_holds(candidate.unless, effect, scene, False)
+        ):
+            yield candidate.rule
+
+
+def _in_doubt(rule: Rule) -> str:
+    return f"{rule.reason} Whether that applies here could not be worked out. Spell out the value."
 
 
 def shared_counter(name: str, seconds: int | None) -> str:

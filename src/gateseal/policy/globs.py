@@ -156,8 +156,12 @@ class Glob:
             return self.matches(other.literal)
         if self.literal is not None:
             return other.matches(self.literal)
-        heads = sorted((self.runs[0], other.runs[0]), key=len)
-        tails = sorted((self.runs[-1], other.runs[-1]), key=len)
+        return self.fits_ends(other.runs[0], other.runs[-1])
+
+    def fits_ends(self, head: str, tail: str) -> bool:
+        """Whether it might match some text that starts and ends so. It has a wildcard."""
+        heads = sorted((self.runs[0], head), key=len)
+        tails = sorted((self.runs[-1], tail), key=len)
         return heads[1].startswith(heads[0]) and tails[1].endswith(tails[0])
 
     @cached_property
@@ -230,6 +234,12 @@ class GlobSet:
 
     def matches(self, text: str) -> bool:
         return self.includes(text) and not self.excludes(text)
+
+    def might_match(self, head: str, tail: str) -> bool:
+        """Whether it might match some text of which only the two ends are known."""
+        return any(each.startswith(head) and each.endswith(tail) for each in self.literals) or any(
+            glob.fits_ends(head, tail) for glob in self.wild
+        )
 
     def includes(self, text: str) -> bool:
         if self._ignore_case:

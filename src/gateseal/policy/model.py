@@ -8,10 +8,9 @@ from msgspec import Struct, structs
 
 from gateseal import effects, strictjson
 from gateseal.effects.model import Effect
-from gateseal.policy.conditions import Condition, Settled, Tool
+from gateseal.policy.conditions import Condition, Settled, Tests, Tool
 from gateseal.policy.problems import Place
 from gateseal.policy.ruling import Decision
-from gateseal.policy.scene import Scene
 from gateseal.policy.schema import Examples
 from gateseal.policy.settings import Settings
 from gateseal.text import sha256
@@ -33,6 +32,8 @@ class Clause(Struct, frozen=True):
     conditions: tuple[Condition, ...]
     origin: str
     place: Place
+    built_in: bool = False
+    """It comes from a preset."""
 
 
 class Limit(Struct, frozen=True):
@@ -68,26 +69,15 @@ class Rule(Struct, frozen=True, kw_only=True):
         return {name: value for name, value in members.items() if value}
 
 
-Tests = tuple[tuple[Condition, ...], ...]
-
-
 class Candidate(Struct, frozen=True):
     """A rule, cut down to what is left to try once the tool and the kind of effect are known."""
 
     rule: Rule
     when: Tests
     when_naming_tool: Tests
+    when_written_by_user: Tests
+    """Only these ask about a gap. A preset's would ask about every `cat "$file"` in a loop."""
     unless: Tests
-
-
-def any_holds(tests: Tests, effect: Effect, scene: Scene, may: bool) -> bool:
-    for conditions in tests:
-        for condition in conditions:
-            if not condition.holds(effect, scene, may):
-                break
-        else:
-            return True
-    return False
 
 
 class Policy:
@@ -161,6 +151,7 @@ class Policy:
                 rule,
                 when,
                 possible(clause for clause in rule.when if "tool" in clause.table),
+                possible(clause for clause in rule.when if not clause.built_in),
                 possible(rule.unless),
             )
             for rule in self.rules_for(tool)

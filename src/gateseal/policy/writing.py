@@ -107,6 +107,9 @@ def narrowest(reason: Reason, surroundings: Surroundings, action: Action | None)
             return None
         subject = (subject or {}) | (call or {})
     table: Table = {"effect": effect.kind, **subject}
+    if effect.risks:
+        # The same words can do more another day, as `git push` does once it is set to force.
+        table["risk"] = _one_or_all([escape(risk) for risk in effect.risks])
     return table if _is_writable(table) else None
 
 
@@ -128,7 +131,11 @@ def _subject(effect: Effect, surroundings: Surroundings) -> Table | None:
         return None
     forms = dict.fromkeys(filter(None, (effect.path, effect.real_path)))
     patterns = [_path_pattern(path, effect, surroundings) for path in forms]
-    return {"path": patterns[0] if len(patterns) == 1 else patterns}
+    return {"path": _one_or_all(patterns)}
+
+
+def _one_or_all(patterns: list[str]) -> str | list[str]:
+    return patterns[0] if len(patterns) == 1 else patterns
 
 
 def _path_pattern(path: str, effect: Effect, surroundings: Surroundings) -> str:

@@ -111,7 +111,7 @@ def follow_entry(call: Call, name: str) -> Arguments:
         if line.verb in _FIXED_PATHS:
             _fixed_paths(call, line, recursive)
     if "reaches" in verbs:
-        call.found.reach(None)
+        call.found.use_network()
     if "prints" in verbs:
         call.printed = _printed(call, verbs["prints"][0], arguments)
     if "model" in verbs:

@@ -100,8 +100,10 @@ def push(call: Call, arguments: Arguments) -> None:
     remote, *refspecs = arguments.operands or ["origin"]
     if arguments.has("--repo"):
         refspecs = arguments.operands
-    is_address = ":" in remote
-    call.found.reach(host_of(remote) if is_address else None, sending=is_address)
+    if ":" in remote or values.has_hole(remote):
+        call.found.reach(host_of(remote), sending=":" in remote)
+    else:
+        call.found.use_network()
     if arguments.has("-n", "--dry-run", "--help", "--tags", "--all", "--mirror"):
         return
     if not refspecs and (branch := _branch(call)):
@@ -211,7 +213,7 @@ def clone(call: Call, arguments: Arguments) -> None:
     for address in arguments.operands[:1]:
         if address.startswith("ext::"):
             call.run_shell(address.removeprefix("ext::"))
-        elif ":" in address:
+        elif ":" in address or values.has_hole(address):
             call.found.reach(host_of(address))
         name = os.path.basename(address.rstrip("/")).removesuffix(".git")
         folder = (arguments.operands[1:] or [NAME if values.has_hole(name) else name])[-1]
