@@ -235,7 +235,7 @@ def test_a_path_that_lacks_a_patterns_text_is_ruled_out_at_a_glance(surroundings
     patterns, site = paths.PathSet(["**/a*.pem"]), paths.Site(surroundings)
 
     def forms(path, **how):
-        return [(paths.Target(path, Effect(kind="read", **how), folded=False),) * 2]
+        return [paths.form_of(path, Effect(kind="read", **how))]
 
     assert not patterns.must_match(site, "/", forms("/x/a"))
     assert not patterns.may_match(site, "/", forms("/x/a"))

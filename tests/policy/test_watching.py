@@ -153,7 +153,7 @@ def test_the_disk_is_looked_at_once_for_an_action(judge, monkeypatch):
 
 def test_an_effects_path_is_prepared_once_for_all_its_conditions(surroundings):
     here, effect = Scene(Action(tool="t", cwd="/"), surroundings), Effect(kind="read", path="/a")
-    assert here.forms(effect) is here.forms(effect)
+    assert here.forms(effect, True) is here.forms(effect, True)
 
 
 def test_nothing_is_watched_below_what_is_not_there(project, monkeypatch):

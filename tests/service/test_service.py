@@ -273,3 +273,14 @@ def test_a_bare_hook_still_exits_2_when_its_streams_fail(home, redirection):
         pytest.skip("this system has no /dev/full")
     command = ["sh", "-c", f'"$0" hook claude {redirection}', GATESEAL]
     assert subprocess.run(command, input=event("sudo ls"), capture_output=True).returncode == 2
+
+
+def test_the_service_learns_from_each_caller_where_its_settings_are(home, project):
+    warm_up(home)
+    service, payload = service_pid(home), event("echo > moved/config.toml")
+
+    _, reason, code = run_hook(home, payload, env={**os.environ, "CODEX_HOME": f"{project}/moved"})
+
+    assert code == 2 and "hook or permission settings" in reason
+    assert run_hook(home, payload)[2] == 0
+    assert service_pid(home) == service

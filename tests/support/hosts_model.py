@@ -108,6 +108,7 @@ class Model(BaseHTTPRequestHandler):
         acting = turn is responses_turn or request.get("tools")
         if acting:
             Path(plan["told"]).write_text(json.dumps(told))
+            Path(plan["told"]).with_name("request.json").write_text(json.dumps(request))
         calls = plan["calls"][len(told) :] if acting else []
         body = turn(calls[0] if calls else None, f"call_{len(told)}").encode()
         self.send_response(200)

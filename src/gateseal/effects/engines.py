@@ -39,6 +39,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     agent_commands: str = ""
     other_commands: str = ""
     """Subcommands that start no agent."""
+    risky_commands: Mapping[str, tuple[str, str]] = {}
+    """A risk, and a few words on it, by subcommand. That may be two words."""
     settings_file: str
 
     def arities(self) -> dict[str, Arity]:
@@ -50,6 +52,10 @@ class Engine(Struct, frozen=True, kw_only=True):
         }
         return {flag: arity for arity, flags in groups.items() for flag in flags.split()}
 
+
+_SIGNS_OUT = ("system", "it signs the user out")
+_REPLACES_ITSELF = ("system", "it replaces the host's program")
+_TAKES_ORDERS = ("unknown", "it runs whatever its client asks for")
 
 _CLAUDE = Engine(
     name="claude",
@@ -77,11 +83,22 @@ _CLAUDE = Engine(
     widening="""--allowedTools --allowed-tools --add-dir --permission-prompt-tool --settings
         --permission-prompts --plugin-dir --plugin-url --mcp-config --agents --cloud
         --remote-control --environment --bg --background --desktop --tmux""",
-    hooks_off_variables="CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CONFIG_DIR HOME",
+    hooks_off_variables="""CLAUDE_CODE_SIMPLE CLAUDE_CODE_SAFE_MODE CLAUDE_CONFIG_DIR HOME
+        CLAUDE_CODE_RESTRICTED CLAUDE_CODE_SHELL_PREFIX""",
     plain_settings="""$schema model effortLevel alwaysThinkingEnabled outputStyle language verbose
         includeCoAuthoredBy attribution.* cleanupPeriodDays permissions.deny permissions.ask
         permissions.disableBypassPermissionsMode""",
-    other_commands="mcp config plugin plugins doctor update install auth setup-token agents",
+    agent_commands="attach respawn ultrareview",
+    other_commands="""mcp config plugin plugins doctor update upgrade install auth setup-token
+        agents accept-program auto-mode gateway import logs purge rm stop kill""",
+    risky_commands={
+        "purge": ("destructive", "it deletes transcripts and file history"),
+        "mcp serve": ("hooks.off", "it serves the host's tools to whoever writes to it"),
+        "ultrareview": ("upload", "it sends the branch to a cloud service"),
+        "setup-token": ("credentials", "it prints a long-lived token"),
+        "auth logout": _SIGNS_OUT,
+        **dict.fromkeys(("update", "upgrade", "install"), _REPLACES_ITSELF),
+    },
     settings_file="~/.claude/settings.json",
 )
 _CODEX = Engine(
@@ -92,7 +109,7 @@ _CODEX = Engine(
     valued="""-c --config --enable --disable --remote --remote-auth-token-env --env -m --model
         --local-provider -p --profile -C --cd --add-dir -a --ask-for-approval --thread-source
         --cyber-access-program --output-schema --color -o --output-last-message --base --commit
-        --title""",
+        --title -P --permission-profile --sandbox-state-json --sandbox-state-readable-root""",
     lists="-i --image",
     mode="-s --sandbox",
     modes="read-only workspace-write danger-full-access",
@@ -100,14 +117,23 @@ _CODEX = Engine(
     bypass_modes="danger-full-access",
     # The record of which hooks are trusted is in the user's configuration.
     hooks_off="--ignore-user-config",
-    widening="""--add-dir --approve-for-me -p --profile --trust --ignore-rules --enable --search
+    widening="""-P --permission-profile --sandbox-state-json --sandbox-state-readable-root
+        --add-dir --approve-for-me -p --profile --trust --ignore-rules --enable --search
         --remote --cloud --full-auto""",
     hooks_off_variables="CODEX_HOME HOME",
     plain_settings="""model model_provider model_reasoning_* model_verbosity model_context_window
         model_auto_compact_* review_model sandbox_mode approval_policy personality service_tier
         hide_agent_reasoning show_raw_agent_reasoning project_doc_max_bytes features.hooks tui.*""",
     agent_commands="exec e review resume fork",
-    other_commands="login logout mcp plugin completion update doctor features help archive debug",
+    other_commands="""login logout mcp plugin completion update doctor features help archive debug
+        agents app-server remote-control exec-server sandbox queue delete unarchive
+        migrate-rollouts migrate-nfs-db""",
+    risky_commands={
+        "delete": ("destructive", "it deletes a saved session"),
+        "logout": _SIGNS_OUT,
+        "update": _REPLACES_ITSELF,
+        **dict.fromkeys(("app-server", "remote-control", "exec-server"), _TAKES_ORDERS),
+    },
     settings_file="~/.codex/config.toml",
 )
 _GEMINI = Engine(
@@ -128,7 +154,7 @@ _GEMINI = Engine(
     hooks_off_variables="GEMINI_CLI_HOME GEMINI_CLI_SYSTEM_SETTINGS_PATH HOME",
     widening_variables="""GEMINI_CLI_SYSTEM_DEFAULTS_PATH GEMINI_CLI_TRUST_WORKSPACE
         GEMINI_CLI_TRUSTED_FOLDERS_PATH""",
-    other_commands="mcp extensions skills hooks hook gemma models",
+    other_commands="mcp extensions extension skills skill hooks hook gemma models",
     settings_file="~/.gemini/settings.json",
 )
 # These two come from documentation and other people's reports; neither program was run.
@@ -158,6 +184,26 @@ _COPILOT = Engine(
     other_commands="help login logout version update mcp plugin",
     settings_file="~/.copilot/config.json",
 )
+HERMES = Engine(
+    name="hermes",
+    switches="""-h --help -V --version -v --verbose -Q --quiet -w --worktree --accept-hooks --cli
+        --tui --dev --checkpoints --ignore-rules --no-restore-cwd --pass-session-id""",
+    valued="""-m --model --provider -t --toolsets -s --skills -r --resume --image --max-turns
+        --source --usage-file -p --profile""",
+    optional="-c --continue",
+    prompt="-q --query -z --oneshot",
+    bypass="--yolo",
+    # Each profile has plugins of its own.
+    hooks_off="--safe-mode --ignore-user-config -p --profile",
+    bypass_variables="HERMES_YOLO_MODE",
+    hooks_off_variables="HERMES_SAFE_MODE HERMES_IGNORE_USER_CONFIG HERMES_HOME HOME",
+    agent_commands="chat",
+    other_commands="config plugins hooks tools mcp profile import uninstall update doctor status",
+    risky_commands={"update": _REPLACES_ITSELF},
+    settings_file="~/.hermes/config.yaml",
+)
+"""Only for a Hermes that an agent starts. `gateseal run` takes it for an engine with no table."""
+
 ENGINES: Mapping[str, Engine] = {
     "claude": _CLAUDE,
     "claude-code": _CLAUDE,
@@ -170,7 +216,12 @@ ENGINES: Mapping[str, Engine] = {
     "copilot": _COPILOT,
 }
 
-_CHANGES = re.compile(r"add.*|remove|rm|set|enable|disable|install|uninstall|migrate|reset.*")
+_CHANGES = re.compile(
+    r"add.*|remove|rm|set|unset|edit|enable|disable|i|install|uninstall|update|upgrade|link|use"
+    r"|migrate|reset.*|config|configure"
+)
+_COMMANDS_THAT_CHANGE = ("import", "accept-program", "uninstall")
+_RUNS_A_COMMAND = "sandbox"
 _ANY_COMMAND = re.compile(r"(^|[,\s])(Bash|run_shell_command|shell|\*)(\(:?\*\))?($|[,\s])")
 OFF = ("", "0", "false")
 
@@ -181,6 +232,10 @@ class Launch(Struct, kw_only=True):
     starts_agent: bool = True
     changes_settings: str | None = None
     """The file that a subcommand such as `mcp add` would write."""
+    risk: tuple[str, str] | None = None
+    """What its subcommand does, as in `Engine.risky_commands`."""
+    command: Sequence[str] = ()
+    """Another program's command line, which it runs."""
     flags: list[tuple[str, str | None]] = field(default_factory=list)
     """In order, with one entry for each value of a list."""
     operands: list[str] = field(default_factory=list)
@@ -214,14 +269,22 @@ def engine_named(program: str) -> Engine | None:
 def parse_launch(argv: Sequence[str], environment: Mapping[str, str]) -> Launch | None:
     """None if this is no engine. `environment` holds only what is set for this launch."""
     engine = engine_named(argv[0])
-    if engine is None:
-        return None
+    return read_command(engine, argv, environment) if engine else None
+
+
+def read_command(engine: Engine, argv: Sequence[str], environment: Mapping[str, str]) -> Launch:
     launch = Launch(engine=engine.name)
     _read_flags(engine, list(argv[1:]), launch)
     names = {name for name, value in launch.flags if value != "false"}
+    only_asks = not names.isdisjoint(("-h", "--help", "--dry-run"))
+    if launch.subcommand and not only_asks:
+        spellings = (launch.subcommand, " ".join([launch.subcommand, *launch.operands[:1]]))
+        launch.risk = next(filter(None, map(engine.risky_commands.get, spellings)), None)
     if launch.subcommand in engine.other_commands.split():
         launch.starts_agent = False
-        if any(map(_CHANGES.fullmatch, launch.operands[:2])):
+        if any(map(_CHANGES.fullmatch, launch.operands[:2])) or (
+            launch.subcommand in _COMMANDS_THAT_CHANGE and not only_asks
+        ):
             launch.changes_settings = engine.settings_file
     elif argv[1:] and set(argv[1:]) <= {"-h", "--help", "-v", "-V", "--version"}:
         launch.starts_agent = False
@@ -260,7 +323,9 @@ def _meaning(engine: Engine, name: str, value: str) -> tuple[str, str | None]:
     if name == "--settings":
         mode = re.search(r'"defaultMode"\s*:\s*"([^"]*)"', value)
         off = re.search(
-            r'"disableAllHooks"\s*:(?!\s*false)|CLAUDE_CODE_(SIMPLE|SAFE_MODE)|\\u', value
+            r'"disableAllHooks"\s*:(?!\s*false)|\\u'
+            r"|CLAUDE_CODE_(SIMPLE|SAFE_MODE|RESTRICTED|SHELL_PREFIX)",
+            value,
         )
         return "hooks" if off else "", mode[1] if mode else None
     if engine is _CODEX and name in ("-c", "--config"):
@@ -282,12 +347,18 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
     words.reverse()
     while words:
         word = words.pop()
+        if word == "--" and launch.subcommand == _RUNS_A_COMMAND:
+            launch.command = words[::-1]
+            return
         if word == "--":
             launch.operands += reversed(words)
             return
         if len(word) < 2 or word[0] != "-":
             if word in commands and launch.subcommand is None and not launch.operands:
                 launch.subcommand = word
+            elif launch.subcommand == _RUNS_A_COMMAND:
+                launch.command = [word, *reversed(words)]
+                return
             else:
                 launch.operands.append(word)
             continue

@@ -32,7 +32,10 @@ _TEXT_FLAGS = ("--system-prompt", "--append-system-prompt", "--agents")
 _OTHER_ENGINES_MODE = ("--permission-mode", "--sandbox", "-s")
 _OTHER_ENGINES_SETTING = ("--config", "-c")
 _READING_TOOLS = frozenset({"Read", "Glob", "Grep", "read_file", "glob", "grep_search"})
-_SWITCH_HOOKS_OFF = ("disableAllHooks", "env.CLAUDE_CODE_SIMPLE", "env.CLAUDE_CODE_SAFE_MODE")
+_SWITCH_HOOKS_OFF = (
+    "disableAllHooks",
+    *(f"env.CLAUDE_CODE_{name}" for name in ("SIMPLE", "SAFE_MODE", "RESTRICTED", "SHELL_PREFIX")),
+)
 
 
 def variables_of(program: str, environment: Mapping[str, str], home: str) -> dict[str, str]:
@@ -129,6 +132,10 @@ class _StrictReading:
                 self._add("launch.environment", f"{name} changes which settings load", name)
         if isinstance(switch := input.get("hooks_off"), str):
             self._add("hooks.off", f"Gateseal's hook is switched off by {switch}")
+        if self._launch.risk:
+            self._add(*self._launch.risk)
+        if self._launch.command:
+            self._add("launch.unclear", "it starts another program, and no agent")
         if self._launch.changes_settings:
             file = self._launch.changes_settings.replace("~", self._found.surroundings.home, 1)
             self._found.touch("write", file, self._cwd)

@@ -21,6 +21,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     gate_home: str
     gate_files: tuple[str, ...] = ()
     """The rest of what Gateseal depends on: its installation, and the policy files in use."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """The caller's variables that move a place which rules name. See `relocations.py`."""
 
 
 class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):

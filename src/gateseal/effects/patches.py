@@ -1,10 +1,13 @@
-"""The files that a patch changes: unified diffs, and Codex's `apply_patch` format."""
+"""The files that a patch changes: unified diffs, Codex's `apply_patch` format, and Hermes's."""
 
+import os
 import re
 
-from gateseal.effects.findings import Findings
+from gateseal.effects.findings import Findings, absolute
+from gateseal.effects.host_paths import spelt_out
 
 _CODEX_HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *([^\n]*)")
+_HERMES_HEADER = re.compile(r"^\*\*\*[^\S\n]*(Add|Update|Delete|Move)[^\S\n]+File:([^\n]*)", re.M)
 _DIFF_HEADER = re.compile(r'^(?:\+\+\+|---|rename to|rename from) "?(?:[ab]/)?([^\t\n"]+)', re.M)
 _HERE_DOCUMENT = re.compile(
     r"""apply_patch *<< *(?P<quote>['"])(?P<end>\w{1,64})(?P=quote)\n"""
@@ -26,6 +29,28 @@ def codex_patch(found: Findings, patch: str, cwd: str) -> None:
             found.touch("delete", updated, cwd)
         updated = path
     if updated is None:
+        found.unknown("the patch names no file")
+
+
+def hermes_patch(found: Findings, patch: str, cwd: str) -> None:
+    """Like Codex's, but a header may be spaced in any way, and one header makes a move."""
+    home, header = found.surroundings.home, None
+    for header in _HERMES_HEADER.finditer(patch):
+        verb, path = header[1], header[2].strip()
+        if verb == "Move":
+            # The source is at least one character long, even if that starts an arrow.
+            source, _, destination = path[1:].partition("->")
+            source = spelt_out(path[:1] + source, home)
+            found.touch("read", source, cwd, recursive=True)
+            found.touch("delete", source, cwd, recursive=True)
+            destination = spelt_out(destination, home)
+            # It runs `mv`, which puts the file inside the destination if that is a folder.
+            if found.may_be_folder(absolute(destination, cwd)):
+                destination += "/" + os.path.basename(source)
+            found.touch("write", destination, cwd, recursive=True)
+        else:
+            found.touch("delete" if verb == "Delete" else "write", spelt_out(path, home), cwd)
+    if header is None:
         found.unknown("the patch names no file")
 
 

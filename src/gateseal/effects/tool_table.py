@@ -9,7 +9,7 @@ from gateseal.action import standard_tool_name
 
 Job = Literal[
     "shell", "read", "list", "search", "write", "delete", "move", "copy", "patch", "fetch",
-    "websearch", "python", "inert", "other",
+    "websearch", "python", "skill", "subagent", "schedule", "worktree", "inert", "other",
 ]  # fmt: skip
 
 
@@ -23,6 +23,7 @@ class _Family(NamedTuple):
 _FAMILIES = (
     _Family("shell", "Bash", "Monitor Shell bash shell terminal run_shell_command exec_command"),
     _Family("shell", "Bash", "local_shell shell_command run_terminal_cmd write_bash write_stdin"),
+    _Family("shell", "Bash", "PowerShell powershell write_powershell"),
     _Family("read", "Read", "NotebookRead read_file read_many_files view view_image"),
     _Family("list", "Glob", "LS glob list_directory list_dir"),
     _Family("search", "Grep", "grep rg grep_search search_file_content search_files"),
@@ -34,11 +35,19 @@ _FAMILIES = (
     _Family("fetch", "WebFetch", "web_fetch web_extract"),
     _Family("websearch", "WebSearch", "web_search google_web_search"),
     _Family("python", "execute_code", ""),
-    _Family("inert", "Agent", "Task task invoke_agent spawn_agent collaborationspawn_agent"),
+    _Family("skill", "Skill", "SlashCommand"),
+    _Family("schedule", "", "CronCreate ScheduleWakeup"),
+    _Family("worktree", "", "EnterWorktree ExitWorktree"),
+    _Family("subagent", "Agent", "Task"),
+    _Family("inert", "Agent", "task invoke_agent spawn_agent collaborationspawn_agent"),
     _Family("inert", "TodoWrite", "write_todos update_plan update_todo"),
     _Family("inert", "AskUserQuestion", "ask_user"),
-    _Family("inert", "", "EnterPlanMode ExitPlanMode Skill ToolSearch BashOutput KillShell"),
+    _Family("inert", "", "EnterPlanMode ExitPlanMode ToolSearch BashOutput KillShell"),
     _Family("inert", "", "TaskCreate TaskUpdate TaskGet TaskList TaskOutput TaskStop read_bash"),
+    _Family("inert", "", "CronDelete CronList ListAgents ReportFindings ReadNotifications"),
+    _Family("inert", "", "enter_plan_mode exit_plan_mode update_topic activate_skill"),
+    _Family("inert", "", "list_background_processes read_background_output list_agent_models"),
+    _Family("inert", "", "request_user_input_async send_message_to_user_async"),
     _Family("inert", "", "report_intent save_memory ConfigChange gateseal:save-policy"),
 )
 HOSTS_TOOLS: Mapping[str, Job] = {

@@ -7,14 +7,16 @@ from typing import Any
 from gateseal.action import Action
 from gateseal.effects import sql, values
 from gateseal.effects.findings import Findings, absolute, host_of
+from gateseal.effects.host_paths import gemini_finds, gemini_readings, spelt_out
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
-from gateseal.effects.patches import codex_patch
+from gateseal.effects.patches import codex_patch, hermes_patch
 from gateseal.effects.searching import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
 from gateseal.effects.tool_table import HOSTS_TOOLS, Job, meaning_of
 from gateseal.effects.values import Unknowable, word_set
 
 _READING_JOBS = frozenset({"read", "list", "search", "fetch", "websearch", "inert"})
+_GEMINI_FILE_TOOLS = word_set("read_file write_file replace glob grep_search search_file_content")
 _RUNNING_WORDS = word_set("shell bash terminal command cmd exec execute run process")
 _DATABASE_WORDS = re.compile(r"sql|postgres|database|mongo|redis|supabase|snowflake|bigquery|db\b")
 _PUBLISHING_VERBS = frozenset({"merge", "publish", "deploy"})
@@ -30,7 +32,7 @@ _DESTINATION = re.compile(
 )
 _FOLDER = ("dir_path", "workdir", "cwd", "working_directory", "directory")
 _COMMAND = ("command", "cmd", "commands", "command_line", "script", "chars", "input")
-_ADDRESS = frozenset({"url", "urls", "uri", "uris", "href", "endpoint"})
+_ADDRESS = frozenset({"url", "urls", "uri", "uris", "href", "endpoint", "imageurl", "videourl"})
 _REMOTE = frozenset({"owner", "repo", "repository", "projectid", "bucket", "url", "endpoint"})
 _URL_IN_PROSE = re.compile(r"\b(?:https?|ftp|file)://[^\s<>\"'`)]+", re.I)
 _MOST_DEPTH = 32
@@ -76,8 +78,16 @@ class _Call:
             follow_launch(self.found, self.input, self.cwd)
         elif self.job == "shell":
             self._shell()
-        elif self.job == "patch" or (self.action.tool == "patch" and "patch" in self.input):
+        elif self.job == "patch":
             self._patch()
+        elif self.action.tool == "patch" and self.input.get("patch") is not None:
+            self._hermes_patch()
+        elif self.action.tool == "process" and self.input.get("action") in ("write", "submit"):
+            self._typed_into_a_process()
+        elif self.job in ("skill", "subagent", "schedule"):
+            self._load_definition()
+        elif self.job == "worktree":
+            self._worktree()
         elif self.job == "python":
             code = self.input.get("code")
             argv = ["python", "-c", code] if isinstance(code, str) else ["python"]
@@ -106,6 +116,12 @@ class _Call:
         self.note = why
 
     def _shell(self) -> None:
+        if self.action.tool.lower().endswith("powershell"):
+            self._cannot_tell("PowerShell is not followed")
+            return
+        if self.action.tool == "Monitor" and "ws" in self.input and "command" not in self.input:
+            self._fetch()
+            return
         cwd = self.cwd
         for name in _FOLDER:
             if isinstance(folder := self.input.get(name), str) and folder:
@@ -132,6 +148,42 @@ class _Call:
         for patch in patches or [""]:
             codex_patch(self.found, patch, self.cwd)
 
+    def _hermes_patch(self) -> None:
+        """Its `mode` picks between a patch and a plain edit of `path`. Both are judged."""
+        if isinstance(path := self.input.get("path"), str) and path:
+            self._path(path, "write")
+        if self.input["patch"] or not path:
+            hermes_patch(self.found, self._text("patch"), self.cwd)
+
+    def _typed_into_a_process(self) -> None:
+        """Hermes sends this to a program that is already running, which may well be a shell."""
+        self.risks.append("opaque")
+        follow_script(self.found, self._text("data"), self.cwd)
+
+    def _load_definition(self) -> None:
+        from gateseal.effects import skills
+
+        if self.job == "subagent":
+            skills.follow_subagent(self.found, self._text("subagent_type"), self.cwd)
+        elif "skill" in self.input:
+            skills.follow_skill(self.found, self._text("skill"), self._text("args"), self.cwd)
+        elif self.job == "skill":
+            skills.follow_slash_command(self.found, "/" + self._text("command"), self.cwd)
+        else:
+            self.risks.append("opaque")
+            skills.follow_slash_command(self.found, self._text("prompt"), self.cwd)
+
+    def _worktree(self) -> None:
+        # Without `discard_changes`, the host refuses to remove a worktree that holds any work.
+        if self.input.get("discard_changes") and self.input.get("action") != "keep":
+            self.risks.append("git.discard")
+            self.note = "it removes the worktree with its uncommitted files and its branch"
+        else:
+            self.risks.append("opaque")
+
+    def _text(self, name: str) -> str:
+        return value if isinstance(value := self.input.get(name), str) else ""
+
     def _fetch(self) -> None:
         addresses = [text for name, text in _texts(self.input) if name in _ADDRESS]
         if not addresses:
@@ -155,6 +207,7 @@ class _Call:
 
     def _file_tool(self) -> None:
         paths = [text for name, text in _texts(self.input) if _PATH.fullmatch(name) and text]
+        paths += self._as_gemini_reads_it()
         if self.action.tool == "read_many_files":
             paths += [text for name, text in _texts(self.input) if name == "include"]
             for path in paths:
@@ -168,6 +221,16 @@ class _Call:
             self._cannot_tell("it names no path")
         elif not self.action.paths:
             self.found.touch("read", values.ANYTHING, self.cwd)
+
+    def _as_gemini_reads_it(self) -> list[str]:
+        """Where that is somewhere else. Hermes has tools of the same names, which take `path`."""
+        path = self._text("file_path") or self._text("dir_path")
+        if self.action.tool not in _GEMINI_FILE_TOOLS or not path or not values.is_literal(path):
+            return []
+        readings = gemini_readings(path, self.cwd)
+        if self.action.tool == "replace" and self.input.get("old_string") != "":
+            readings += gemini_finds(self.found, path, self.cwd)
+        return [each for each in readings if each != absolute(path, self.cwd)]
 
     def _search(self, folders: list[str]) -> None:
         filters = ("glob", "include", "includepattern", "fileglob")
@@ -195,7 +258,8 @@ class _Call:
         for name, text in texts:
             self.found.budget.spend()
             if name in _ADDRESS:
-                if "://" in text or text.startswith("file:") or name.startswith("url"):
+                is_media = name.endswith("url") and text.startswith(("/", "~"))
+                if "://" in text or text.startswith("file:") or name.startswith("url") or is_media:
                     self._address(text)
             elif name in ("sql", "statement", "statements", "query", "command"):
                 if database or name == "sql" or self.job == "other" or "query" in self.words:
@@ -246,15 +310,16 @@ class _Call:
     def _touch(self, kind: Kind, path: str, *, recursive: bool = False) -> None:
         if not values.is_literal(path):
             raise Unknowable("a path holds characters that are not text")
-        self.found.touch(kind, self._spelt_out(path), self.cwd, recursive=recursive)
+        meant = self._spelt_out(path)
+        self.found.touch(kind, meant, self.cwd, recursive=recursive)
+        # Some hosts leave spaces in, and some fold `..` before the links in front of it are met.
+        if path != path.strip():
+            self.found.touch(kind, path, self.cwd, recursive=recursive)
+        if ".." in meant:
+            self.found.touch(kind, absolute(meant, self.cwd), self.cwd, recursive=recursive)
 
     def _spelt_out(self, path: str) -> str:
-        """Hosts trim a path, and expand the home folder in it."""
-        path = path.strip().removeprefix("file://")
-        first, slash, rest = path.partition("/")
-        if first in ("~", "$HOME", "${HOME}"):
-            return self.found.surroundings.home + slash + rest
-        return path
+        return spelt_out(path, self.found.surroundings.home)
 
 
 def _is_text_list(value: object) -> bool:

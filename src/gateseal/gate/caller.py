@@ -30,7 +30,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     temporary: str | None = field(default_factory=lambda: os.environ.get("TMPDIR"))
     cycle: int | None = field(default_factory=lambda: cycle_in(os.environ))
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ)
-    """For the policy's notify command, and nothing else."""
+    """For the notify command, and for the variables that move a host's settings or a secret."""
     password: str | None = None
     """A launch's secret, by which a host's own rules know a call whose answer was `final`."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from gateseal.action import Action
 from gateseal.approval.proposal import too_large_to_show
 from gateseal.effects import Effect, Surroundings, effects_of, find_project
+from gateseal.effects.relocations import variables_in
 from gateseal.gate.caller import Caller
 from gateseal.home import Home
 from gateseal.policy import Policy, PolicySource, Reason, Ruling, decide, project_policy
@@ -20,8 +21,9 @@ _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp"
 def surroundings_for(
     home: Home, policy: Policy, caller: Caller, project: str | None
 ) -> Surroundings:
+    variables = variables_in(caller.environment)
     return _surroundings(
-        home.path, tuple(policy.files), caller.user_home, caller.temporary, project
+        home.path, tuple(policy.files), caller.user_home, caller.temporary, variables, project
     )
 
 
@@ -64,6 +66,7 @@ def _surroundings(
     policy_files: tuple[str, ...],
     user_home: str,
     temporary: str | None,
+    variables: tuple[tuple[str, str], ...],
     project: str | None,
 ) -> Surroundings:
     user_home = os.path.normpath(user_home)
@@ -77,6 +80,7 @@ def _surroundings(
         temporary=tuple(dict.fromkeys(folders)),
         gate_home=str(gate_home),
         gate_files=(*_installation(project), *policy_files),
+        variables=variables,
     )
 
 

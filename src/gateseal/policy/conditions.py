@@ -206,7 +206,7 @@ class Path(Condition):
         if effect.path is None:
             return False
         match = self._paths.may_match if may else self._paths.must_match
-        return match(scene.site, scene.action.cwd, scene.forms(effect))
+        return match(scene.site, scene.action.cwd, scene.forms(effect, may))
 
     def might_fill(self, effect: Effect) -> bool:
         return effect.kind == "read"

@@ -2,7 +2,7 @@
 
 from gateseal.action import Action
 from gateseal.effects.model import Effect, Surroundings
-from gateseal.policy.paths import Site, Target
+from gateseal.policy.paths import FIRMLINKS, Form, Site, form_of
 
 _MAX_SITES = 64
 _MAX_TIED = 20_000
@@ -21,7 +21,7 @@ class Scene:
         self.answers: dict[tuple[object, bool], bool] = {}
         self._site: Site | None = None
         self._forms_of: Effect | None = None
-        self._forms: list[tuple[Target, Target]] = []
+        self._forms: tuple[list[Form], list[Form]] = [], []
 
     @property
     def site(self) -> Site:
@@ -35,13 +35,12 @@ class Scene:
             self._site = site
         return self._site
 
-    def forms(self, effect: Effect) -> list[tuple[Target, Target]]:
-        """The effect's path as written and as resolved, each both exact and folded."""
+    def forms(self, effect: Effect, may: bool) -> list[Form]:
+        """The effect's path as written and as resolved. With `may`, also by way of a firmlink."""
         if effect is not self._forms_of:
             self._forms_of = effect
-            self._forms = [
-                (Target(path, effect, folded=False), Target(path, effect, folded=True))
-                for path in (effect.path, effect.real_path)
-                if path is not None
-            ]
-        return self._forms
+            paths = (path for path in (effect.path, effect.real_path) if path is not None)
+            forms = [form_of(path, effect) for path in paths]
+            aliases = [alias for form in forms for alias in FIRMLINKS.renamed(form)]
+            self._forms = forms, forms + aliases
+        return self._forms[may]

@@ -3,6 +3,8 @@
 import errno
 import os
 import time
+from contextlib import suppress
+from typing import NamedTuple
 
 Stamp = tuple[int, ...]
 
@@ -36,6 +38,13 @@ def settled_stamp(path: str) -> Stamp | None:
     return taken if abs(now - taken[0]) > tick else None
 
 
+class Listing(NamedTuple):
+    """The names in a folder that can lead on to something else, each in order."""
+
+    links: tuple[str, ...]
+    folders: tuple[str, ...]
+
+
 class Links:
     """Resolves symbolic links, and can tell cheaply whether any answer it gave has gone stale.
 
@@ -44,6 +53,7 @@ class Links:
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[str, str]] = {}
+        self._listings: dict[str, Listing] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._stale = False
 
@@ -68,12 +78,22 @@ class Links:
                 waiting += entry.split("/")[::-1]
         return resolved or "/"
 
+    def listing(self, folder: str) -> Listing:
+        if folder not in self._listings:
+            self.resolve(folder)  # so that the links which lead to it are watched too
+            self._listings[folder] = _read_listing(folder)
+            self._stamps[folder] = None
+        return self._listings[folder]
+
     def changed(self) -> bool:
         for folder, remembered in tuple(self._stamps.items()):
             if stamp(folder) != remembered:
                 fresh = settled_stamp(folder)
-                entries = tuple(self._entries[folder].items())
-                if any(_read_entry(path) != entry for path, entry in entries):
+                entries = tuple(self._entries.get(folder, {}).items())
+                listing = self._listings.get(folder)
+                if any(_read_entry(path) != entry for path, entry in entries) or (
+                    listing is not None and listing != _read_listing(folder)
+                ):
                     self._stale = True
                     break
                 self._stamps[folder] = fresh
@@ -87,6 +107,17 @@ class Links:
             # No stamp vouches for this reading until `changed` has looked again.
             self._stamps[folder or "/"] = None
         return entries[path]
+
+
+def _read_listing(folder: str) -> Listing:
+    links, folders = [], []
+    with suppress(OSError, ValueError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                links.append(entry.name)
+            elif entry.is_dir():
+                folders.append(entry.name)
+    return Listing(tuple(sorted(links)), tuple(sorted(folders)))
 
 
 def _read_entry(path: str) -> str:

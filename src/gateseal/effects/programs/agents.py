@@ -7,7 +7,7 @@ from gateseal.effects import values
 from gateseal.effects.model import Effect
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import hand_on
+from gateseal.effects.programs.following import hand_on, run
 
 _READING_COMMANDS = frozenset(
     {"check", "log", "show", "pending", "verify", "export", "doctor", "health", "report", "demo"}
@@ -19,11 +19,16 @@ _FLAGS_OF_A_REHEARSAL = frozenset({"--dry-run", "--isolate", "--json"})
 
 
 def engine(call: Call, arguments: Arguments) -> None:
-    from gateseal.effects.engines import parse_launch
+    from gateseal.effects.engines import HERMES, engine_named, read_command
 
-    launch = parse_launch(call.argv, call.environment)
-    if launch is None:
-        return
+    launch = read_command(engine_named(call.argv[0]) or HERMES, call.argv, call.environment)
+    if launch.risk:
+        call.flag(*launch.risk)
+    if launch.command:
+        inner = call.child(list(launch.command))
+        for folder in launch.values("-C", "--cd"):
+            inner.cwd = call.path(folder)
+        call.printed = run(inner, inner.argv)
     if launch.changes_settings:
         call.write(launch.changes_settings.replace("~", call.home, 1))
     if not launch.starts_agent:

@@ -155,6 +155,8 @@ class Expander:
 
     def _inherited(self, name: str) -> str:
         around = self._surroundings
+        if value := dict(around.variables).get(name):
+            return value
         if name in _USUAL_VALUES:
             return _USUAL_VALUES[name].replace("~", around.home, 1)
         if name == "SHELL":
