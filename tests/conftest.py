@@ -1,12 +1,13 @@
 import itertools
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
 
 from gateseal.home import Home
-from support import Cli
+from support import EXCUSED, Cli, needs_a_real_program
 from support.approver import ScriptedApprover
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,6 +15,25 @@ settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, which the commands tested would inherit.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _without_silent_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_silent_skips((yield))
+
+
+def _without_silent_skips(report):
+    """CI installs every program on Linux, so one that is missing there is a fault of CI."""
+    if report.skipped and os.environ.get("CI") and sys.platform == "linux":
+        *_, reason = report.longrepr
+        if EXCUSED not in reason:
+            report.outcome, report.longrepr = "failed", f"CI may not skip this test. {reason}"
+    return report
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +76,7 @@ def approver(gate_home):
 
 @pytest.fixture(scope="session")
 def postgres_server():
+    needs_a_real_program()
     pytest.importorskip("psycopg")
     from support import postgres
 

@@ -5,11 +5,13 @@ import subprocess
 import pytest
 
 from gateseal.adapters.frameworks.hermes import HermesHook
+from support import REPOSITORY, needs_a_real_program
+from support.hosts import INSTALLED
 
 REFUND = {"tool_name": "refund", "args": {"order": "A1"}, "session_id": "s", "tool_call_id": "1"}
 
 # Hermes pins versions that clash with the other frameworks, so it has an environment of its own.
-HERMES_PYTHON = os.environ.get("HERMES_PYTHON")
+HERMES_PYTHON = INSTALLED / "hermes" / "bin" / "python"
 DISPATCH = """
 import json, sys
 from model_tools import handle_function_call
@@ -47,8 +49,10 @@ def test_a_fault_blocks_since_hermes_would_run_a_tool_whose_hook_raises(project)
     assert hook.pre_tool_call(tool_name=None)["action"] == "block"
 
 
-@pytest.mark.skipif(not HERMES_PYTHON, reason="HERMES_PYTHON names no Python with hermes-agent")
 def test_the_real_hermes_loads_the_plugin_and_obeys_it(gate, user_home, project, story):
+    needs_a_real_program()
+    if not HERMES_PYTHON.exists():
+        pytest.skip("Hermes is not here; run scripts/install-hosts")
     plugin = user_home / ".hermes" / "plugins" / "gateseal"
     plugin.mkdir(parents=True)
     (plugin / "plugin.yaml").write_text("name: gateseal\n")
@@ -76,7 +80,7 @@ def test_the_real_hermes_loads_the_plugin_and_obeys_it(gate, user_home, project,
             DISPATCH,
             json.dumps(calls),
         ],
-        env={"HOME": str(user_home), "PATH": os.defpath},
+        env={"HOME": str(user_home), "PATH": os.defpath, "PYTHONPATH": REPOSITORY / "src"},
         capture_output=True,
         text=True,
         check=True,

@@ -17,7 +17,7 @@ from gateseal.adapters.hooks.probe import failure_to_block
 from gateseal.adapters.hooks.survey import survey
 from gateseal.errors import InputError
 from gateseal.home import Home
-from support import GATESEAL, REPOSITORY
+from support import GATESEAL, REPOSITORY, does_not_apply
 from support.terminal import Terminal
 
 THEIR_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
@@ -268,7 +268,7 @@ test ! -e /root/.gateseal
 
 def test_under_sudo_a_managed_hook_uses_the_home_of_whoever_typed_it():
     if os.geteuid() != 0 or not (shutil.which("bwrap") and shutil.which("setpriv")):
-        pytest.skip("being two users takes root, bubblewrap and setpriv")
+        does_not_apply("being two users takes root, bubblewrap and setpriv")
     private = ["bwrap", "--unshare-pid", "--unshare-net", "--die-with-parent"]
     private += ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--chdir", "/"]
     for folder in ("/etc", "/home", "/root", "/tmp"):

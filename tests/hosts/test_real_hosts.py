@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import GATESEAL
+from support import GATESEAL, does_not_apply
 from support.hosts import REAL_HOSTS, UNPROMPTED, RealHost, Sandbox
 from support.terminal import PASSPHRASE, Terminal, enrol
 
@@ -26,7 +26,7 @@ def gated(user_home, gate_home):
         host = RealHost(name, user_home)
         if name == "gemini" and "--managed" in options:
             if os.geteuid() != 0:
-                pytest.skip("Gemini CLI wants / and its system settings to be root's")
+                does_not_apply("Gemini CLI wants / and its system settings to be root's")
             host.uid = 0
         host.gateseal("install", name, *options)
         with (gate_home / "policy.toml").open("a") as policy:

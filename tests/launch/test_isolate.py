@@ -11,7 +11,7 @@ import pexpect
 import pytest
 
 from gateseal.sandbox import starter
-from support import GATESEAL
+from support import GATESEAL, does_not_apply
 from support.hosts import Sandbox
 
 pytestmark = pytest.mark.usefixtures("isolation")
@@ -207,7 +207,7 @@ def test_sockets_and_processes_outside_are_out_of_reach(
 
 def test_sockets_made_after_the_launch_are_out_of_reach_but_its_own_work(engine, project):
     if starter.landlock_version() < starter.NAMED_SOCKETS_SINCE:
-        pytest.skip("this kernel's Landlock does not cover named sockets")
+        does_not_apply("this kernel's Landlock does not cover named sockets")
     abstract = f"gateseal-test-{os.getpid()}"
     commands = [CONNECT % name for name in ("own.sock", "late.sock", rf"\0{abstract}")]
     engine.does(

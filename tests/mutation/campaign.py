@@ -17,10 +17,12 @@ from _pytest.runner import runtestprotocol
 from hypothesis import Phase, settings
 
 from gateseal.cli.app import MODULES, load_command
-from mutation.forks import Hung, fork_commands, in_fork
+from mutation.forks import Hung, in_fork
 from mutation.mutants import find_live, functions_in, mutants_of
 from mutation.tracing import Tracer
 from mutation.warm_up import warm_hypothesis
+from support import Cli
+from support.forks import Forker
 
 # Far more than any test that is used takes, so that a busy machine kills no mutant.
 PATIENCE_SECONDS, SLOWEST_TEST_SECONDS = 60, 12
@@ -160,7 +162,7 @@ class Campaign:
 
         def work():
             prepare()
-            fork_commands()
+            Cli.forker = Forker.copy_of_this_process()
             for name in names:
                 reports = runtestprotocol(self._tests[name], log=False, nextitem=self._warm_up)
                 yield not any(report.failed for report in reports)

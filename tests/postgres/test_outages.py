@@ -15,7 +15,7 @@ from gateseal.errors import GatesealError
 from gateseal.gate.parcels import collect
 from gateseal.store.faults import Unreachable
 from gateseal.store.postgres import link, store
-from support import postgres
+from support import needs_a_real_program, postgres
 from support.ledgers import hold, verified
 from support.team import DEPLOY, POLICY, Team
 
@@ -44,6 +44,7 @@ LIMIT = 40
 
 @pytest.fixture(scope="module")
 def server():
+    needs_a_real_program()
     if postgres.programs() is None:
         pytest.skip("PostgreSQL is not installed")
     with postgres.Server() as server:

@@ -1,27 +1,44 @@
 """What tests share."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from support.forks import Forker
+
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = REPOSITORY / "tests" / "data"
 GATESEAL = str(Path(sys.executable).with_name("gateseal"))
+EXCUSED = "does not apply: "
 
 
 def shared(name):
     """A public test file that is kept beside the repository, not in it."""
     path = REPOSITORY.parent / "shared" / name
     if not path.exists():
-        pytest.skip(f"../shared/{name} is not here")
+        does_not_apply(f"../shared/{name} is not here")
     return path
+
+
+def does_not_apply(reason):
+    """Skip for a reason that no installation would cure. In CI on Linux, any other skip fails."""
+    pytest.skip(f"{EXCUSED}{reason}")
+
+
+def needs_a_real_program():
+    """For an agent host, a browser, a database or another's MCP code, which `--fast` leaves out."""
+    if os.environ.get("TESTS_ARE_FAST"):
+        does_not_apply("it is left to the full run")
 
 
 class Cli:
     """Runs the real command, with no terminal."""
+
+    forker = None
 
     def __call__(self, *arguments, input=b"", expect=0, **options):
         input = input.encode() if isinstance(input, str) else input
@@ -33,7 +50,8 @@ class Cli:
         return done
 
     def start(self, arguments, input, **options):
-        return subprocess.run(
+        Cli.forker = Cli.forker or Forker.fresh()
+        return Cli.forker.run(arguments, input, options) or subprocess.run(
             [GATESEAL, *arguments],
             input=input,
             capture_output=True,

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GATESEAL, REPOSITORY, hosts_model
+from support import GATESEAL, REPOSITORY, hosts_model, needs_a_real_program
 
 REAL_HOSTS = ("claude", "codex", "gemini")
 UNPROMPTED = {
@@ -37,7 +37,7 @@ CLOSED = {
 }
 """With these the host edits the project, and asks before it does more."""
 
-_INSTALLED = Path(os.environ.get("GATESEAL_TEST_HOSTS") or REPOSITORY / ".cache" / "hosts")
+INSTALLED = Path(os.environ.get("GATESEAL_TEST_HOSTS") or REPOSITORY / ".cache" / "hosts")
 _PROGRAMS = {
     "claude": "claude/node_modules/@anthropic-ai/claude-code-linux-*/claude",
     "codex": "codex/node_modules/.bin/codex",
@@ -104,6 +104,7 @@ class Sandbox:
     """`etc` is the folder that is /etc inside, and `bin` comes first on the PATH."""
 
     def __init__(self, user_home):
+        needs_a_real_program()
         if reason := _why_no_sandbox():
             pytest.skip(reason)
         self.home, self.project = user_home, user_home / "project"
@@ -131,7 +132,7 @@ class Sandbox:
         (self.etc / "passwd").write_text(f"tester:x:{self.uid}:{self.uid}::{self.home}:/bin/bash\n")
         (self.etc / "group").write_text(f"tester:x:{self.uid}:\n")
         # The checkout may itself be under /tmp, which is replaced.
-        needed = (REPOSITORY, sys.prefix, sys.base_prefix, _INSTALLED)
+        needed = (REPOSITORY, sys.prefix, sys.base_prefix, INSTALLED)
         done = subprocess.run(
             [
                 *(*_NAMESPACES, "--uid", str(self.uid), "--gid", str(self.uid)),
@@ -161,9 +162,9 @@ class RealHost(Sandbox):
     """`mcp_servers` maps a server's name to its command line."""
 
     def __init__(self, name, user_home, mcp_servers=None):
-        programs = sorted(_INSTALLED.glob(_PROGRAMS[name]), key=lambda path: len(str(path)))
+        programs = sorted(INSTALLED.glob(_PROGRAMS[name]), key=lambda path: len(str(path)))
         if not programs:
-            pytest.skip(f"{name} is not in {_INSTALLED}; run scripts/install-hosts")
+            pytest.skip(f"{name} is not in {INSTALLED}; run scripts/install-hosts")
         super().__init__(user_home)
         self.name = name
         (self.bin / name).symlink_to(programs[0])

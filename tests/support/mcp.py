@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GATESEAL, REPOSITORY, mcp_server
+from support import GATESEAL, REPOSITORY, mcp_server, needs_a_real_program
 
 STATELESS = "2026-07-28"
 REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", STATELESS]
@@ -26,6 +26,7 @@ PEERS = Path(os.environ.get("MCP_PEERS", REPOSITORY / ".cache" / "mcp"))
 
 def peer(package, *arguments):
     """The command that runs one of the official npm packages."""
+    needs_a_real_program()
     program = PEERS / "node_modules" / "@modelcontextprotocol" / package / "dist" / "index.js"
     if not program.exists() or not shutil.which("node"):
         pytest.skip("the real MCP programs are not here; run scripts/install-mcp-peers")

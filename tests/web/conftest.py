@@ -1,12 +1,14 @@
 import pytest
 
 from gateseal import Gate, Held
+from support import needs_a_real_program
 from support.browser import CHROMIUM, DESKTOP, RunningConsole, chromium
 
 
 # Playwright keeps an event loop running, which must be gone before any asyncio test starts.
 @pytest.fixture(scope="module")
 def browser():
+    needs_a_real_program()
     pytest.importorskip("playwright", reason="Playwright is not installed")
     if CHROMIUM is None:
         pytest.skip("Chromium is not on PATH")
