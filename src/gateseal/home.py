@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 from msgspec import Struct
 
-from gateseal import strictjson
+from gateseal import locks, strictjson
 from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.files import KB, read_text, sync_folder, write_atomically
 from gateseal.keys import PublicKey, SigningKey, custody
 from gateseal.ledger.records import require_format
-from gateseal.store import filelock
 from gateseal.store.base import Store
 from gateseal.store.sqlite import SqliteStore
 from gateseal.store.writer import Writer, open_ledger, read_lineage
@@ -113,12 +112,9 @@ class Home:
             self._refuse_a_used_folder()
             self.path.chmod(0o700)
             keys_folder.mkdir(mode=0o700, exist_ok=True)
-            lock = filelock.acquire(keys_folder, timeout=60)
-            try:
+            with locks.acquire(keys_folder, timeout=60):
                 if not self.exists:
                     self._create(keys)
-            finally:
-                filelock.release(lock)
         except OSError as error:
             raise HomeError(
                 f"Cannot make a home at {self.path}: {error.strerror}. Choose another with --home."

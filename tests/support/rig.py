@@ -2,10 +2,9 @@
 
 import json
 
-from gateseal import clock
+from gateseal import clock, locks
 from gateseal.action import Action
 from gateseal.gate import Caller, Gatekeeper
-from gateseal.store import filelock
 from support.approver import ScriptedApprover
 from support.ledgers import verified
 
@@ -72,7 +71,7 @@ class Rig:
 
     def is_locked(self):
         try:
-            filelock.release(filelock.acquire(self.home.path, timeout=0))
+            locks.acquire(self.home.path, timeout=0).release()
         except TimeoutError:
             return True
         return False

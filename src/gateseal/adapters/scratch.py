@@ -1,14 +1,15 @@
 """Short-lived folders in the home, which is the one place that no sandbox can see."""
 
-import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from gateseal import locks
 from gateseal.home import Home
+
+_LOCK_SECONDS = 600
 
 
 @contextmanager
@@ -16,21 +17,14 @@ def scratch_folder(home: Home) -> Iterator[Path]:
     """Each is locked while in use. One whose process was killed goes when the next is made."""
     (parent := home.path.resolve() / "scratch").mkdir(mode=0o700, exist_ok=True)
     with ExitStack() as in_use:
-        with _locked(parent, fcntl.LOCK_EX):  # or a new one could be taken for abandoned
+        # Under the parent's lock, or a new one could be taken for abandoned.
+        with locks.acquire(parent, _LOCK_SECONDS):
             for other in parent.iterdir():
-                with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(other)
+                with suppress(OSError):
+                    if abandoned := locks.claim(other, patience=0):
+                        with abandoned:
+                            shutil.rmtree(other)
             folder = Path(tempfile.mkdtemp(dir=parent))
-            in_use.enter_context(_locked(folder, fcntl.LOCK_EX))
+            in_use.enter_context(locks.acquire(folder, _LOCK_SECONDS))
         in_use.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
-
-
-@contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, how)
-        yield
-    finally:
-        os.close(descriptor)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from gateseal import clock
+from gateseal import clock, locks
 from gateseal.action import Action
 from gateseal.errors import GatesealError, HomeError, PolicyError
 from gateseal.gate import Answer, Gatekeeper
@@ -23,7 +23,6 @@ from gateseal.gate.anchoring import anchor_soon
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt, labels_of
 from gateseal.ledger.records import Labels, Outcome
-from gateseal.store import filelock
 from gateseal.store.rows import Selection
 from gateseal.store.writer import Entry
 from gateseal.text import sha256
@@ -101,7 +100,7 @@ def unsettled(home: Home) -> list[Intent]:
 
 def is_busy(home: Home, channel: str) -> bool:
     """Whether a process has the channel open, so that its intents may just be in flight."""
-    return filelock.is_locked(_lock_file(home, channel))
+    return locks.is_locked(_lock_file(home, channel))
 
 
 @contextmanager
@@ -113,15 +112,13 @@ def open_outbox(keeper: Gatekeeper, channel: str, *, remembers: bool = True) -> 
     path = _lock_file(keeper.home, channel)
     _ = keeper.home.store  # so that a missing home is reported as that
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    lock = filelock.claim(path)
+    lock = locks.claim(path)
     if lock is None:
         raise HomeError(
             f"Another process is already sending for {channel}. Stop it, or wait for it to end."
         )
-    try:
+    with lock:
         yield Outbox(keeper, channel, remembers)
-    finally:
-        filelock.release(lock)
 
 
 class Outbox:

@@ -1,11 +1,10 @@
 """Sees to it that new records are anchored soon, though this process may end at once."""
 
-import fcntl
-import os
 from contextlib import suppress
 
 import msgspec
 
+from gateseal import locks
 from gateseal.home import Home
 from gateseal.policy.settings import AnchorSettings
 from gateseal.processes import python_command
@@ -22,12 +21,11 @@ def anchor_soon(home: Home, settings: AnchorSettings) -> None:
     # Policies that share a home may name different destinations, so each set has its own turn.
     turn_file = f"{home.path}/anchor-{sha256(job)[:16]}.lock"
     with suppress(OSError, RuntimeError):
-        turn = os.open(turn_file, os.O_CREAT | os.O_RDONLY, 0o600)
-        try:
-            fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _start_courier(home, turn, job)
-        finally:
-            os.close(turn)
+        if turn := locks.claim(turn_file, patience=0):
+            try:
+                _start_courier(home, turn.descriptor, job)
+            finally:
+                turn.leave_to_child()
 
 
 def _start_courier(home: Home, turn: int, job: str) -> None:

@@ -25,7 +25,7 @@ from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.stores import verify_home
 from gateseal.evidence.witness import anchoring_status
 from gateseal.home import Home, require_name
-from gateseal.store.filelock import is_locked
+from gateseal.locks import is_locked
 
 Status = Literal["unhealthy", "recovery_required", "running", "ready"]
 

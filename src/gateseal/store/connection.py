@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from gateseal import locks
 from gateseal.errors import HomeError
-from gateseal.store import filelock
 from gateseal.store.faults import Unreachable
 
 LOCK_TIMEOUT_SECONDS = 30
@@ -59,7 +59,7 @@ class Connection:
                 yield
                 return
             try:
-                descriptor = filelock.acquire(self._folder, LOCK_TIMEOUT_SECONDS)
+                lock = locks.acquire(self._folder, LOCK_TIMEOUT_SECONDS)
             except OSError as error:
                 raise self._fault(error) from None
             self._locked = True
@@ -67,7 +67,7 @@ class Connection:
                 yield
             finally:
                 self._locked = False
-                filelock.release(descriptor)
+                lock.release()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -4,15 +4,14 @@ None of it is signed, and a missing row would give back a quota or unpin a tool.
 goes to a database that someone else administers.
 """
 
-import fcntl
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 
+from gateseal import locks
 from gateseal.errors import HomeError
 from gateseal.store.connection import connect
 from gateseal.store.schema import SCHEMA_VERSION
@@ -161,18 +160,12 @@ class WorkingState:
     @contextmanager
     def listening(self, others: Callable[[], Collection[str]] = tuple) -> Iterator[None]:
         """Held calls wait meanwhile, here and at the gates whose first keys `others` gives."""
-        with self._open_listeners() as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+        with locks.share(self._listeners):
             yield
 
     def has_listener(self) -> bool:
         # Under the store's lock, so that one caller's probe is not taken for a listener by another.
-        with self._connection.exclusive(), self._open_listeners() as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-            return False
-
-    def _open_listeners(self) -> BinaryIO:
-        return open(os.open(self._listeners, os.O_CREAT | os.O_RDONLY, 0o600), "rb")
+        with self._connection.exclusive():
+            if probe := locks.claim(self._listeners, patience=0):
+                probe.release()
+            return probe is None

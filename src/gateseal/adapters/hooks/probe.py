@@ -77,7 +77,7 @@ def _failure_in_rehearsal(host: Host, file: Path, home: Home) -> str | None:
             return failure_to_block(host, command_of(handler), stand_in)
         finally:
             if lock is not None:
-                os.close(lock)
+                lock.release()
 
 
 def belongs_to_another(home: Home) -> bool:

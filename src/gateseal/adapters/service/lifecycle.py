@@ -1,6 +1,5 @@
 """Starting and stopping the service. Whoever holds `service.lock` is the service of its home."""
 
-import fcntl
 import os
 import socket
 import sys
@@ -8,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from gateseal import locks
 from gateseal.errors import HomeError
 from gateseal.gate import wire
 from gateseal.home import Home
@@ -43,15 +43,9 @@ def client_command(host: str, home: Home | Path, policy: str | None = None) -> l
     return command
 
 
-def take_lock(home: Home) -> int | None:
-    """The lock's descriptor, or None if there is a service, or one on its way."""
-    descriptor = os.open(home.path / "service.lock", os.O_CREAT | os.O_RDONLY, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
+def take_lock(home: Home) -> locks.Lock | None:
+    """None if there is a service, or one on its way."""
+    return locks.claim(home.path / "service.lock", patience=0)
 
 
 def start_service(home: Home) -> None:
@@ -64,17 +58,17 @@ def start_service(home: Home) -> None:
         try:
             user_home = os.path.expanduser("~")
             subprocess.Popen(
-                python_command(__package__, str(home.path), user_home, str(lock)),
+                python_command(__package__, str(home.path), user_home, str(lock.descriptor)),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
                 env=_environment(home),
-                pass_fds=[lock],
+                pass_fds=[lock.descriptor],
                 start_new_session=True,
             )
         finally:
-            os.close(lock)
+            lock.leave_to_child()
 
 
 def stop_service(home: Home | Path) -> bool:
@@ -96,7 +90,7 @@ def stop_service(home: Home | Path) -> bool:
             connection.connect(name)
             connection.sendall(wire.frame(b"stop"))
         time.sleep(0.02)
-    os.close(lock)
+    lock.release()
     return found
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from gateseal import locks
 from gateseal.action import Action
 from gateseal.agents.outbox import Outbox, open_outbox
 from gateseal.agents.technocore.mailbox import Mailbox, MailboxError
@@ -13,7 +14,6 @@ from gateseal.agents.technocore.waiting import Waiter
 from gateseal.errors import GatesealError, HomeError
 from gateseal.evidence.receipts.identities import load_identity
 from gateseal.gate import Answer, Caller, Gatekeeper
-from gateseal.store import filelock
 
 SESSION = "technocore"
 
@@ -64,15 +64,13 @@ def keeping_out_safe_agent(lock_file: Path) -> Iterator[None]:
     if not lock_file.exists():
         yield
         return
-    lock = filelock.claim(lock_file)
+    lock = locks.claim(lock_file)
     if lock is None:
         raise HomeError(
             f"Safe Agent is running as this identity (it holds {lock_file}). Stop it first."
         )
-    try:
+    with lock:
         yield
-    finally:
-        filelock.release(lock)
 
 
 def release(keeper: Gatekeeper, job: str) -> tuple[Answer, Action]:

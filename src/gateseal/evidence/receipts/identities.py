@@ -1,9 +1,9 @@
 """Named identities: keys that sign receipts and messages, and nothing in the ledger."""
 
+from gateseal import locks
 from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.keys import PublicKey, SigningKey, custody
-from gateseal.store import filelock
 
 DEFAULT_IDENTITY = "default"
 
@@ -18,14 +18,11 @@ def create_identity(home: Home, name: str) -> bool:
         return False
     in_keyring = custody.read_key_file(home.ensure().record_key_file).custody == "keyring"
     # Under a lock, since the loser of a race would replace a key that has signed already.
-    lock = filelock.acquire(home.record_key_file.parent, timeout=60)
-    try:
+    with locks.acquire(home.record_key_file.parent, timeout=60):
         if path.exists():
             return False
         custody.save_key(path, SigningKey.generate(), "keyring" if in_keyring else "file")
         return True
-    finally:
-        filelock.release(lock)
 
 
 def load_identity(home: Home, name: str) -> SigningKey:

@@ -1,14 +1,13 @@
 """A witness: it cosigns a log's checkpoint only if that continues the last one it cosigned."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from http import HTTPStatus
 from pathlib import Path
 
 from msgspec import Struct
 
-from gateseal import clock
+from gateseal import clock, locks
 from gateseal.errors import VerificationError
 from gateseal.evidence.witness.protocol import SIZE_TYPE, Submission, monitoring_path
 from gateseal.files import write_atomically
@@ -16,7 +15,6 @@ from gateseal.keys import SigningKey, custody
 from gateseal.ledger import merkle
 from gateseal.ledger.checkpoints import SUFFIX, Checkpoint, read_note
 from gateseal.ledger.notes import WITNESS, Note, NoteKey
-from gateseal.store import filelock
 from gateseal.text import sha256
 
 _LOCK_SECONDS = 30
@@ -39,7 +37,7 @@ class Cosigner:
         self._monitored = {monitoring_path(origin): origin for origin in self._logs}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         key_file = folder / "key.json"
-        with self._locked():
+        with locks.acquire(self._folder, _LOCK_SECONDS):
             if not key_file.exists():
                 custody.save_key(key_file, SigningKey.generate())
         self._key = custody.load_key(key_file)
@@ -64,7 +62,7 @@ class Cosigner:
         if submission.old_size > checkpoint.size:
             return Reply(HTTPStatus.BAD_REQUEST, "the old size is above the checkpoint's\n")
         # One step, or two overlapping requests could move the stored head backwards.
-        with self._locked():
+        with locks.acquire(self._folder, _LOCK_SECONDS):
             return self._advance(submission, checkpoint, signers)
 
     def latest(self, path: str) -> Reply:
@@ -98,11 +96,3 @@ class Cosigner:
 
     def _file_of(self, origin: str) -> Path:
         return self._folder / f"{sha256(origin)}{SUFFIX}"
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        descriptor = filelock.acquire(self._folder, _LOCK_SECONDS)
-        try:
-            yield
-        finally:
-            filelock.release(descriptor)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gateseal import clock
+from gateseal import clock, locks
 from gateseal.errors import GatesealError, HomeError, VerificationError
 from gateseal.evidence.checkpointing import consistency_proof, require_growth, sign_checkpoint
 from gateseal.evidence.witness.client import Undelivered, request_cosignature
@@ -22,7 +22,6 @@ from gateseal.home import Home
 from gateseal.ledger.checkpoints import Checkpoint, file_name, files_in, read_note
 from gateseal.ledger.notes import WITNESS, Note, NoteKey, SignatureLine
 from gateseal.policy.settings import AnchorSettings
-from gateseal.store import filelock
 
 _LOCK_SECONDS = 120
 
@@ -32,13 +31,11 @@ def deliver(home: Home, settings: AnchorSettings) -> Anchoring:
     _ = home.store  # so that a missing home is reported as that
     home.anchors_folder.mkdir(mode=0o700, exist_ok=True)
     try:
-        lock = filelock.acquire(home.anchors_folder, _LOCK_SECONDS)
+        lock = locks.acquire(home.anchors_folder, _LOCK_SECONDS)
     except TimeoutError:
         raise HomeError("An earlier delivery is stuck. Check that the folder responds.") from None
-    try:
+    with lock:
         save_status(home, _deliver(home, anchoring_status(home, settings).destinations))
-    finally:
-        filelock.release(lock)
     return anchoring_status(home, settings)
 
 
