@@ -34,5 +34,7 @@ def filled_home(path: Path, size: int) -> Home:
             for seq in range(start, min(start + _IN_A_TRANSACTION, size)):
                 kind, data, detail = next(upcoming)
                 data = data | {"decided": seq - 1} if kind == "finished" else data
-                entry.seal(kind, data, detail, Labels(f"session-{seq // SESSION_LENGTH}", "Bash"))
+                entry._append(
+                    kind, data, detail, Labels(f"session-{seq // SESSION_LENGTH}", "Bash")
+                )
     return home

@@ -52,7 +52,7 @@ def sealing(home: Home) -> Call:
 
     def seal() -> None:
         with home.writer.entry() as entry:
-            entry.seal("decided", data, detail, labels)
+            entry._append("decided", data, detail, labels)
 
     return seal
 

@@ -21,7 +21,7 @@ from gateseal import Gate
 from gateseal.action import Action
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.stores import verify_home
-from gateseal.gate import Caller, Gatekeeper, Result
+from gateseal.gate import Caller, Delivery, Gatekeeper, Result
 from gateseal.home import Home
 from gateseal.text import count_of
 
@@ -53,8 +53,10 @@ def hook_call(home):
         action = Action(
             tool=CALL[0], input=CALL[1], cwd=str(Path.cwd()), session="benchmark", call_id=number
         )
-        keeper.admit(action, Caller(request=f"before {number}", reports_back=True))
-        keeper.finish_call(action, Result("succeeded"), Caller(request=f"after {number}"))
+        keeper.admit(action, Caller(delivery=Delivery(f"before {number}"), reports_back=True))
+        keeper.finish_call(
+            action, Result("succeeded"), Caller(delivery=Delivery(f"after {number}"))
+        )
 
     return call
 

@@ -19,6 +19,14 @@ class HomeError(GatesealError):
     """A missing or unusable home, key or store."""
 
 
+class Unreachable(HomeError):
+    """A store that does not answer now, and may again."""
+
+
+class Undelivered(Unreachable):
+    """A transaction that will take effect, but could not be made durable in time to act on."""
+
+
 class ApprovalError(GatesealError):
     """An approval, or a change of approvers, that was refused."""
 

@@ -11,11 +11,13 @@ import msgspec
 from msgspec import Struct
 
 from gateseal import locks, strictjson
+from gateseal.approval.roster import Roster
 from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.files import KB, read_text, sync_folder, write_atomically
 from gateseal.keys import PublicKey, SigningKey, custody
 from gateseal.ledger.records import require_format
 from gateseal.store.base import Store
+from gateseal.store.rows import Selection
 from gateseal.store.sqlite import SqliteStore
 from gateseal.store.writer import Writer, open_ledger, read_lineage
 
@@ -91,6 +93,18 @@ class Home:
     def writer(self) -> Writer:
         """Its first entry loads the record key. Readers need only `store`."""
         return Writer(self.store, self.ledger, self.first_key, self._load_record_key)
+
+    def roster(self) -> Roster:
+        """Who may approve now."""
+        return self.writer.roster()
+
+    def approver_names(self) -> dict[str, str]:
+        """What each key was called when it was enrolled, unless that detail has been erased."""
+        return {
+            record.read_body().data["key"]: name
+            for record in self.store.records(Selection(kind="approver"))
+            if (name := record.read_detail().get("name"))
+        }
 
     def approver_key_file(self, name: str) -> Path:
         return self._named_key_file("approvers", name)

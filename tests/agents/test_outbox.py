@@ -15,6 +15,7 @@ from gateseal.agents.outbox import (
 from gateseal.errors import HomeError, InputError
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
+from gateseal.store.working import Topic
 
 NOTE = Action(tool="post", cwd="/", input={"to": "board"})
 
@@ -118,13 +119,13 @@ def test_one_look_allows_one_more_try(send, outbox, cli):
 
 
 def test_the_callers_state_and_the_outcome_are_one_commit(send, outbox, cli):
-    def alongside(entry, finding):
-        entry.store.remember("test", "cursor", 1)
+    def alongside(finding):
+        Home().store.remember(Topic("test", int), "cursor", 1)
         raise Killed
 
     with pytest.raises(Killed):
         send(lambda: Landed("7"), alongside=alongside)
-    assert Home().store.recall("test", "cursor", 0) is None
+    assert Home().store.recall(Topic("test", int), "cursor", 0) is None
     assert len(outbox.unsettled()) == 1
     assert story(cli) == ["decided", "intended"]
 

@@ -1,4 +1,6 @@
-"""What an approver says: at the gate's own desk, or in a parcel that anyone could have left."""
+"""What an approver says: at the gate's own desk, or in a message that anyone could have left."""
+
+import itertools
 
 import msgspec
 import pytest
@@ -8,14 +10,16 @@ from gateseal.approval.attention import Inattentive
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
-from gateseal.cli.approver_keys import signed_change
+from gateseal.approver import open_desk
+from gateseal.approver.enrolment import change_roster, signed_change
 from gateseal.clock import HOUR, format_time
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate import parcels
-from gateseal.gate.approvers import approver_names, change_roster, load_roster
+from gateseal.gate import relayed
 from gateseal.home import Home
 from gateseal.keys import SigningKey
+from gateseal.store.base import SharedStore
 from gateseal.store.rows import Selection
+from gateseal.store.sqlite import SqliteStore
 from support.ledgers import tampering
 from support.rig import LIST, call
 
@@ -134,13 +138,13 @@ def test_a_change_of_approvers_is_sealed_whether_or_not_it_holds(rig):
         change_roster(home, RosterChange("added", new), "bo")
     assert (rig.kinds(), rig.data()) == (["refused"], {"what": "approvers"})
 
-    seq = change_roster(home, signed_change(home, "added", new, rig.approver.key), "bo")
-    assert list(approver_names(home).values()) == ["scripted", "bo"]
-    assert new.key in load_roster(home).approvers
+    seq = change_roster(home, signed_change(home.roster(), "added", new, rig.approver.key), "bo")
+    assert list(home.approver_names().values()) == ["scripted", "bo"]
+    assert new.key in home.roster().approvers
     rig.tampered = True
     with tampering(home) as database:
         database.execute(f"DELETE FROM details WHERE seq = {seq}")
-    assert list(approver_names(home).values()) == ["scripted"]
+    assert list(home.approver_names().values()) == ["scripted"]
 
 
 def test_a_grant_ends_with_its_approver(rig):
@@ -150,24 +154,36 @@ def test_a_grant_ends_with_its_approver(rig):
     assert rig.admit().decision == "ask"
 
 
-@pytest.fixture
-def leave(rig, monkeypatch):
-    """Leaves parcels for the gate, as a shared store would."""
-    box = {}
-    monkeypatch.setattr(rig.home.store, "parcels", lambda ledger: list(box.items()))
-    monkeypatch.setattr(rig.home.store, "dismiss", box.pop)
+class Shared(SqliteStore, SharedStore):
+    """A store in which messages can be left, with no database behind it."""
+
+    def messages_for(self, ledger):
+        return list(self.left.items())
+
+    def dismiss(self, message):
+        del self.left[message]
+
+
+def leaving_for(home):
+    home.store.__class__, home.store.left, numbers = Shared, {}, itertools.count()
 
     def leave(*messages):
         for each in messages:
-            box[len(box)] = each if isinstance(each, str) else msgspec.json.encode(each).decode()
+            text = each if isinstance(each, str) else msgspec.json.encode(each).decode()
+            home.store.left[next(numbers)] = text
 
-    yield leave
-    assert not box
+    return leave
+
+
+@pytest.fixture
+def leave(rig):
+    yield leaving_for(rig.home)
+    assert not rig.home.store.left
 
 
 def test_a_relayed_grant_is_collected_by_the_call_that_needs_it(rig, leave):
     signed = rig.approver.sign(rig.admit().ticket)
-    leave("{", "[" * 100_000, '{"type": "approval/2"}', *[parcels.Approval(signed)] * 2)
+    leave("{", "[" * 100_000, '{"type": "approval/2"}', *[relayed.Approval(signed)] * 2)
     rig.admit(LIST)
     assert "approved" not in rig.kinds()
 
@@ -177,16 +193,16 @@ def test_a_relayed_grant_is_collected_by_the_call_that_needs_it(rig, leave):
 
 def test_a_waiting_call_collects_its_answer(rig, leave):
     def answer(ticket):
-        leave(parcels.Approval(rig.approver.sign(ticket)))
+        leave(relayed.Approval(rig.approver.sign(ticket)))
 
     with rig.desk.listening():
         assert rig.admit(on_wait=answer).decision == "allow"
 
 
 def test_the_desk_collects_before_it_lists(rig, leave):
-    leave(parcels.Rejection(rig.admit().ticket, ""))
+    leave(relayed.Rejection(rig.admit().ticket, ""))
 
-    assert rig.desk.pending() == []
+    assert open_desk(rig.home).pending() == []
 
 
 @pytest.mark.parametrize(
@@ -194,9 +210,9 @@ def test_the_desk_collects_before_it_lists(rig, leave):
     [("", "it. ("), ("No.", "it: No. (This came through the team's queue, and is not signed.) (")],
 )
 def test_a_relayed_rejection_says_that_it_is_not_signed(rig, leave, message, told):
-    leave(parcels.Rejection(rig.admit().ticket, message))
+    leave(relayed.Rejection(rig.admit().ticket, message))
 
-    assert parcels.collect(rig.home) == 1
+    assert relayed.collect(rig.home) == 1
     assert rig.data()["relayed"] is True
     assert f"rejected {told}rule" in rig.admit().message
 
@@ -204,14 +220,14 @@ def test_a_relayed_rejection_says_that_it_is_not_signed(rig, leave, message, tol
 def test_a_relayed_lapse_needs_an_open_ticket_and_a_known_approver(rig, leave):
     ticket, known = rig.admit().ticket, rig.approver.key.public.did
     leave(
-        parcels.Lapsed("00000000", known, "budget"),
-        parcels.Lapsed(ticket, STRANGER.public.did, "budget"),
-        parcels.Lapsed(ticket, known, "attention"),
-        parcels.Lapsed(ticket, "console", "attention"),
-        parcels.Approval(hasty(rig, ticket)),
+        relayed.Lapsed("00000000", known, "budget"),
+        relayed.Lapsed(ticket, STRANGER.public.did, "budget"),
+        relayed.Lapsed(ticket, known, "attention"),
+        relayed.Lapsed(ticket, "console", "attention"),
+        relayed.Approval(hasty(rig, ticket)),
     )
 
-    assert [parcels.collect(rig.home) for _ in range(2)] == [3, 0]
+    assert [relayed.collect(rig.home) for _ in range(2)] == [3, 0]
     assert [rig.data(seq) for seq in (-3, -2, -1)] == [
         {"ticket": ticket, "approver": approver, "check": check, "relayed": True}
         for approver, check in [(known, "attention"), ("console", "attention"), (known, "floor")]
@@ -219,21 +235,22 @@ def test_a_relayed_lapse_needs_an_open_ticket_and_a_known_approver(rig, leave):
 
 
 @pytest.mark.parametrize(("name", "sealed"), [("bo", "bo"), ("\x1b[2J", STRANGER.public.did)])
-def test_only_a_signed_change_of_approvers_is_taken_from_a_parcel(rig, leave, name, sealed):
+def test_only_a_signed_change_of_approvers_is_taken_from_a_relayed_message(
+    rig, leave, name, sealed
+):
     new, key = approver_for(STRANGER.public), rig.approver.key
-    changes = [signed_change(rig.home, kind, new, key) for kind in ("reset", "added")]
-    leave(*(parcels.Enrolment(each, name) for each in [RosterChange("reset", new), *changes]))
+    changes = [signed_change(rig.home.roster(), kind, new, key) for kind in ("reset", "added")]
+    leave(*(relayed.Enrolment(each, name) for each in [RosterChange("reset", new), *changes]))
 
-    assert parcels.collect(rig.home) == 1
+    assert relayed.collect(rig.home) == 1
     assert (rig.data()["change"], rig.detail()["name"]) == ("added", sealed)
 
 
-def test_a_parcel_enrols_nobody_on_trust(tmp_path, monkeypatch):
+def test_a_relayed_message_enrols_nobody_on_trust(tmp_path):
     home, first = Home(tmp_path).ensure(), RosterChange("added", approver_for(STRANGER.public))
-    parcel = msgspec.json.encode(parcels.Enrolment(first, "bo")).decode()
-    monkeypatch.setattr(home.store, "parcels", lambda ledger: [(1, parcel)])
+    leaving_for(home)(relayed.Enrolment(first, "bo"))
 
-    assert parcels.collect(home) == 0
+    assert relayed.collect(home) == 0
     assert not list(home.store.records(Selection(kind="approver")))
 
 
@@ -246,9 +263,9 @@ def test_a_grant_that_ran_out_in_the_queue_is_not_revived_by_the_clock(rig, leav
         rig.now += 300_000
         rig.admit(LIST)
         rig.now -= 300_000
-    leave(parcels.Approval(signed))
+    leave(relayed.Approval(signed))
 
-    assert parcels.collect(rig.home) == 0
+    assert relayed.collect(rig.home) == 0
 
 
 @pytest.mark.parametrize(
@@ -256,9 +273,9 @@ def test_a_grant_that_ran_out_in_the_queue_is_not_revived_by_the_clock(rig, leav
     [(100_000, 199_999, "allow"), (100_000, 200_000, "ask"), (0, 299_999, "allow")],
 )
 def test_time_in_the_queue_counts_against_a_grant(rig, leave, queued, later, decision):
-    leave(parcels.Approval(rig.approver.sign(rig.admit().ticket)))
+    leave(relayed.Approval(rig.approver.sign(rig.admit().ticket)))
     rig.uptime += queued
-    parcels.collect(rig.home)
+    relayed.collect(rig.home)
     rig.uptime += later
 
     assert rig.admit().decision == decision
@@ -267,7 +284,7 @@ def test_time_in_the_queue_counts_against_a_grant(rig, leave, queued, later, dec
 def test_a_grant_from_a_clock_that_is_ahead_gains_no_time(rig, leave):
     ticket = rig.admit().ticket
     times = {"issued": format_time(rig.now + 10_000), "expires": format_time(rig.now + 310_000)}
-    leave(parcels.Approval(resigned(rig, ticket, **times)))
+    leave(relayed.Approval(resigned(rig, ticket, **times)))
 
     assert rig.admit().decision == "allow"
 

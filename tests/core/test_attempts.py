@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from gateseal.clock import HOUR, format_time
 from gateseal.effects import Effect
-from gateseal.gate import Caller, attempt, question
+from gateseal.gate import Caller, Delivery, judge
+from gateseal.gate.judge import script_digests
 from gateseal.gate.messages import held
-from gateseal.gate.scripts import script_digests
 from gateseal.home import Home
 from gateseal.ledger.records import Labels
 from gateseal.policy import Ruling
@@ -111,7 +111,7 @@ def test_an_exception_is_offered_only_if_it_is_short_enough_to_paste(rig, monkey
     short = rig.ticket(rig.admit(call("deploy", env="a")).ticket).exception
     assert 'rule = "deploys"' in short
 
-    monkeypatch.setattr(question, "_LONGEST_EXCEPTION", len(short))
+    monkeypatch.setattr(judge, "_LONGEST_EXCEPTION", len(short))
     assert rig.ticket(rig.admit(call("deploy", env="b")).ticket).exception
     assert rig.ticket(rig.admit(call("deploy", env="cc")).ticket).exception is None
 
@@ -268,7 +268,7 @@ def test_a_large_input_is_never_rendered_or_masked_under_the_lock(rig, monkeypat
 
         monkeypatch.setattr(module, name, watched)
 
-    slow = {attempt: ["judge", "describe_decision"], question: ["render", "mask_proposal"]}
+    slow = {judge: ["judge", "describe_decision", "render", "mask_proposal"]}
     for module, names in slow.items():
         for name in names:
             watch(module, name)
@@ -373,7 +373,7 @@ def test_a_script_is_shown_by_its_hash_or_by_why_it_has_none(project, monkeypatc
     os.mkfifo(script)
     assert shown() == "(not an ordinary file)"
     script.unlink()
-    monkeypatch.setattr("gateseal.gate.scripts._LARGEST_HASHED", 4)
+    monkeypatch.setattr("gateseal.gate.judge._LARGEST_HASHED", 4)
     script.write_text("true")
     assert shown() == f"sha256:{sha256('true')}"
     script.write_text("false")
@@ -395,18 +395,22 @@ def test_a_script_is_shown_by_its_hash_or_by_why_it_has_none(project, monkeypatc
 )
 def test_a_pass_is_for_the_same_action_once_and_briefly(rig, tool, again, later, decision):
     rig.approve(call(tool))
-    left = rig.admit(call(tool), passes="leave")
+    left = rig.admit(call(tool), delivery=Delivery(stop="first"))
     assert rig.data()["pass_expires"] == format_time(rig.now + 60_000)
     rig.wait(later)
 
-    first, second = (rig.admit(replace(call(tool), **again), passes="use") for _ in range(2))
+    first, second = (
+        rig.admit(replace(call(tool), **again), delivery=Delivery(stop="second")) for _ in range(2)
+    )
     assert (first.decision, second.decision) == (decision, "ask")
     assert rig.data(first.seq).get("pass") == (left.seq if decision == "allow" else None)
 
 
-@pytest.mark.parametrize(("first", "second"), [(None, "use"), ("leave", None), ("leave", "leave")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("only", "second"), ("first", "only"), ("first", "first")]
+)
 def test_only_a_hook_leaves_a_pass_and_only_the_proxy_uses_it(rig, first, second):
     rig.approve()
-    rig.admit(passes=first)
+    rig.admit(delivery=Delivery(stop=first))
 
-    assert rig.admit(passes=second).decision == "ask"
+    assert rig.admit(delivery=Delivery(stop=second)).decision == "ask"

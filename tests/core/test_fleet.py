@@ -8,12 +8,13 @@ from gateseal.approval.attention import Inattentive
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import prove
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate import fleet, parcels
-from gateseal.gate.desk import NotEnrolled
-from gateseal.gate.fleet import Fleet, Pin, open_member, read_pins, save_trusted_gates
+from gateseal.gate import relayed
+from gateseal.gate.answers import NotEnrolled
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 from gateseal.store.tickets import SignedTicket
+from gateseal.team import fleet
+from gateseal.team.fleet import Fleet, Pin, open_member, read_pins, save_trusted_gates
 from support.ledgers import hold
 from support.team import DEPLOY, POLICY, Team, kinds
 
@@ -51,7 +52,7 @@ def test_a_ledger_is_a_members_only_if_it_is_there_and_its_key_opened_it():
         open_member(other, home.store)
 
 
-def test_another_gates_ticket_is_answered_by_parcel(team):
+def test_another_gates_ticket_is_answered_through_the_database(team):
     (home, gate), desk, approver = team.add_gate(), team.approver.desk, team.approver
     home.policy_file.write_text(POLICY + "[approval]\nbudget = 1")
     first, second = (hold(gate, ("deploy", {"n": number})) for number in range(2))
@@ -67,7 +68,7 @@ def test_another_gates_ticket_is_answered_by_parcel(team):
     assert desk.reject(second, "password=hunter2") is None
     assert "hunter2" not in str(team.database.sql("SELECT parcel FROM parcels"))
 
-    assert parcels.collect(home) == 3
+    assert relayed.collect(home) == 3
     assert kinds(home)[-3:] == ["approved", "lapsed", "rejected"]
     assert kinds(team.desk) == ["opened", "approver"]
     team.database.sql(

@@ -13,9 +13,8 @@ from gateseal.approval.attention import Inattentive
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
-from gateseal.cli.approver_keys import signed_change
+from gateseal.approver.enrolment import change_roster, signed_change
 from gateseal.errors import ApprovalError, InputError
-from gateseal.gate.approvers import change_roster
 from gateseal.keys import SigningKey
 from support.approver import ScriptedApprover
 from support.ledgers import verified
@@ -307,11 +306,11 @@ def test_a_wait_ends_when_the_approver_leaves(gate, approver):
 def test_a_removed_approvers_grant_ends_with_them(gate, approver):
     home, second = approver.home, SigningKey.generate()
     change_roster(
-        home, signed_change(home, "added", approver_for(second.public), approver.key), "b"
+        home, signed_change(home.roster(), "added", approver_for(second.public), approver.key), "b"
     )
     approver.approve(ticket_for(gate))
     leaving = approver_for(approver.key.public)
-    change_roster(home, signed_change(home, "removed", leaving, second), "scripted")
+    change_roster(home, signed_change(home.roster(), "removed", leaving, second), "scripted")
 
     ticket_for(gate)
 
@@ -320,16 +319,18 @@ def test_only_the_first_approver_is_enrolled_on_trust(gate, approver):
     with pytest.raises(ApprovalError, match="not signed"):
         ScriptedApprover()
     stranger = SigningKey.generate()
-    own_word = signed_change(approver.home, "added", approver_for(stranger.public), stranger)
+    own_word = signed_change(
+        approver.home.roster(), "added", approver_for(stranger.public), stranger
+    )
     with pytest.raises(ApprovalError, match="not an enrolled"):
         change_roster(approver.home, own_word, "stranger")
 
 
 def test_an_old_enrolment_cannot_be_replayed(gate, approver):
     home, second = approver.home, approver_for(SigningKey.generate().public)
-    enrolment = signed_change(home, "added", second, approver.key)
+    enrolment = signed_change(home.roster(), "added", second, approver.key)
     change_roster(home, enrolment, "second")
-    change_roster(home, signed_change(home, "removed", second, approver.key), "second")
+    change_roster(home, signed_change(home.roster(), "removed", second, approver.key), "second")
 
     with pytest.raises(ApprovalError, match="signature"):
         change_roster(home, enrolment, "second")
@@ -338,7 +339,7 @@ def test_an_old_enrolment_cannot_be_replayed(gate, approver):
 def test_the_last_approver_stays(gate, approver):
     home, only = approver.home, approver_for(approver.key.public)
     with pytest.raises(ApprovalError, match="last approver"):
-        change_roster(home, signed_change(home, "removed", only, approver.key), "scripted")
+        change_roster(home, signed_change(home.roster(), "removed", only, approver.key), "scripted")
     with pytest.raises(ApprovalError, match="not signed"):
         change_roster(home, RosterChange("removed", only), "scripted")
 

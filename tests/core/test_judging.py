@@ -7,7 +7,7 @@ import pytest
 
 import gateseal
 from gateseal.gate import Caller
-from gateseal.gate.judging import fault_ruling, policy_without_a_home, preview, surroundings_for
+from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview, surroundings_for
 from gateseal.home import Home
 from gateseal.policy import PolicySource
 from support.rig import LIST, call

@@ -7,12 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from gateseal.clock import DAY
-from gateseal.errors import HomeError, InputError
-from gateseal.gate import Caller, Gatekeeper, Result, keeper_for, projects
-from gateseal.gate.caller import cycle_in
-from gateseal.gate.rounds import covers_next_round
+from gateseal.errors import HomeError, InputError, Undelivered
+from gateseal.gate import Caller, Delivery, Gatekeeper, Result, keeper_for, session
+from gateseal.gate.interface import cycle_in
 from gateseal.policy import PolicySource
-from gateseal.store.faults import Undelivered
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 from support.ledgers import tampering
@@ -85,7 +83,7 @@ def test_a_fault_is_sealed_even_if_its_action_cannot_be_described(rig, action):
 
 @pytest.mark.parametrize(
     ("action", "caller", "outcomes"),
-    [(LIST, {}, ["abandoned"]), (LIST, {"request": "nonce"}, []), (DROP, {}, [])],
+    [(LIST, {}, ["abandoned"]), (LIST, {"delivery": Delivery("nonce")}, []), (DROP, {}, [])],
 )
 def test_a_release_that_arrives_too_late_to_act_on_is_sealed_as_abandoned(
     rig, monkeypatch, action, caller, outcomes
@@ -101,11 +99,11 @@ def test_a_release_that_arrives_too_late_to_act_on_is_sealed_as_abandoned(
 
 
 def test_an_undelivered_transaction_that_decided_nothing_abandons_nothing(rig, monkeypatch):
-    rig.admit(LIST, request="nonce")
+    rig.admit(LIST, delivery=Delivery("nonce"))
     fail_next_commit(rig, monkeypatch, Undelivered("Later."), after=True)
 
     with pytest.raises(Undelivered):
-        rig.admit(LIST, request="nonce")
+        rig.admit(LIST, delivery=Delivery("nonce"))
 
 
 # Policies and sessions
@@ -152,14 +150,14 @@ def test_calls_with_no_session_share_no_project(rig):
 
 
 def test_of_two_first_events_the_one_that_commits_first_fixes_the_project(rig, monkeypatch):
-    real = projects.find_project
+    real = session.find_project
 
     def overtaken(cwd, user_home):
-        monkeypatch.setattr(projects, "find_project", real)
+        monkeypatch.setattr(session, "find_project", real)
         Gatekeeper(rig.home).start_session("one", "/srv/first", Caller())
         return real(cwd, user_home)
 
-    monkeypatch.setattr(projects, "find_project", overtaken)
+    monkeypatch.setattr(session, "find_project", overtaken)
     assert project_of(rig, "/srv/second") == "/srv/first"
 
 
@@ -246,22 +244,22 @@ def test_a_release_that_is_copied_to_another_place_is_found_out(rig):
 def test_a_resent_request_gets_the_sealed_answer_for_five_minutes(rig):
     secret = call("deploy", token=TOKEN)
     rig.approve(secret)
-    first = rig.admit(secret, request="nonce")
+    first = rig.admit(secret, delivery=Delivery("nonce"))
     rig.wait(299_999)
-    again = rig.admit(secret, request="nonce")
+    again = rig.admit(secret, delivery=Delivery("nonce"))
 
     assert (again.decision, again.seq, again.ruling.reasons) == ("allow", first.seq, ())
-    assert rig.admit(DROP, request="nonce").decision == "deny"
-    assert rig.admit(secret, request="other").decision == "ask"
+    assert rig.admit(DROP, delivery=Delivery("nonce")).decision == "deny"
+    assert rig.admit(secret, delivery=Delivery("other")).decision == "ask"
     rig.wait(1)
-    assert rig.admit(secret, request="nonce").decision == "ask"
+    assert rig.admit(secret, delivery=Delivery("nonce")).decision == "ask"
 
 
 def test_a_resent_hold_is_not_sealed_twice_and_a_memo_keeps_no_input(rig):
     secret = call("deploy", token=TOKEN)
-    first = rig.admit(secret, request="nonce")
+    first = rig.admit(secret, delivery=Delivery("nonce"))
 
-    assert rig.admit(secret, request="nonce").seq == first.seq
+    assert rig.admit(secret, delivery=Delivery("nonce")).seq == first.seq
     with tampering(rig.home) as database:
         assert TOKEN not in str(database.execute("SELECT * FROM memos").fetchall())
 
@@ -347,9 +345,9 @@ def test_a_call_that_ran_with_another_input_is_sealed_with_what_ran(rig):
     ran = replace(call("list", f"/{TOKEN}", token="secret"), call_id="c")
 
     for _ in range(2):
-        assert rig.keeper.finish_call(ran, Result("failed", error="No"), Caller(request="n")) == (
-            "changed"
-        )
+        assert rig.keeper.finish_call(
+            ran, Result("failed", error="No"), Caller(delivery=Delivery("n"))
+        ) == ("changed")
     assert rig.data() == {"decided": decided, "outcome": "failed", "input_changed": True}
     executed = {"tool": "list", "cwd": "/[masked]", "call_id": "c", "input": {"token": "[masked]"}}
     assert rig.detail() == {"error": "No", "executed": executed}
@@ -369,7 +367,7 @@ def test_the_labels_of_every_record_about_a_call_are_masked(rig):
 
 def test_a_pass_and_an_awaited_report_are_filed_under_digests(rig):
     rig.approve()
-    rig.admit(passes="leave", reports_back=True)
+    rig.admit(delivery=Delivery(stop="first"), reports_back=True)
 
     with tampering(rig.home) as database:
         keys = database.execute("SELECT key FROM memos WHERE topic IN ('pass', 'call')").fetchall()
@@ -428,17 +426,10 @@ def test_a_changed_definition_is_shown_member_by_member(rig):
     ]
 
 
-def test_a_release_covers_further_rounds_until_the_policy_objects_afresh(rig):
-    limit = '[rules.few]\ndecision = "allow"\nlimit = "1/day"\n'
-    rig.use_policy(limit)
-    rig.approve()
-    release = rig.admit()
+def test_an_outcome_of_no_release_is_never_sealed_and_holds_nothing_up(rig):
+    denial = rig.admit(DROP).seq
+    with pytest.raises(InputError, match="released nothing"):
+        rig.keeper.finish(denial, DROP, DONE)
+    rig.keeper.finish_soon(denial, DROP, DONE)
 
-    def covers(rounds=1):
-        return covers_next_round(rig.keeper, DEPLOY, release, rounds, Caller())
-
-    assert covers(31) and not covers(32)
-    rig.use_policy(limit + '[rules.more]\ndecision = "allow"')
-    assert covers()
-    rig.use_policy(limit + '[rules.more]\ndecision = "ask"')
-    assert not covers()
+    assert rig.admit(LIST).seq == denial + 1

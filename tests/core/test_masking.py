@@ -208,6 +208,6 @@ def test_nothing_is_sealed_that_a_verifier_would_refuse_to_read(gate_home, cli):
     with pytest.raises(InputError, match="risks"):
         parse_action({"tool": "x", "risks": ["a"] * 101})
     with pytest.raises(VerificationError, match="over the limit"), home.writer.entry() as entry:
-        entry.seal("note", {}, {"values": [0] * 1_000_001})
+        entry._append("note", {}, {"values": [0] * 1_000_001})
 
     assert cli.json("verify")["records"] == 1

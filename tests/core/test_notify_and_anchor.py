@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from gateseal.errors import InputError
-from gateseal.gate import Caller, Result, notify
+from gateseal.gate import Caller, Result, background
 from gateseal.processes import python_command
 from support.rig import LIST, call
 
@@ -130,7 +130,7 @@ def test_a_notice_goes_out_once_with_a_harmless_name_for_the_tool(rig, started, 
     told = {"ticket": ticket, "tool": "_a___b_" + "c" * 93, "link": link}
     assert json.loads(courier.stdin.sent) == expected | told
     assert courier.options["env"] == {"A": "1"}
-    assert courier.command == python_command("gateseal.gate.notify")
+    assert courier.command == python_command("gateseal.gate.background")
 
 
 @pytest.mark.parametrize("link", [None, "https://example.com/#ticket=t"])
@@ -147,7 +147,7 @@ def test_a_webhook_that_fails_does_not_stop_the_command(monkeypatch, link):
 
     monkeypatch.setattr(httpx, "post", post)
     monkeypatch.setattr(subprocess, "run", run)
-    notify.deliver(["tell", "{tool}/{ticket}{link}{other}"], "hook", "t", "deploy", link)
+    background.deliver(["tell", "{tool}/{ticket}{link}{other}"], "hook", "t", "deploy", link)
 
     then = f"Read it: {link}" if link else "Run: gateseal approve t"
     notice = {
@@ -158,5 +158,5 @@ def test_a_webhook_that_fails_does_not_stop_the_command(monkeypatch, link):
     notice |= {"link": link} if link else {}
     assert sent == {"hook": notice, f"tell deploy/t{link or ''}{{other}}": notice}
     sent.clear()
-    notify.deliver([], None, "t", "deploy", link)
+    background.deliver([], None, "t", "deploy", link)
     assert sent == {}

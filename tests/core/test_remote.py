@@ -9,7 +9,7 @@ import pytest
 
 from gateseal.adapters.service.server import serving_run
 from gateseal.errors import HomeError, InputError
-from gateseal.gate import Caller, Result, keeper_for, remote, wire
+from gateseal.gate import Caller, Delivery, Result, keeper_for, remote, wire
 from gateseal.gate.remote import RemoteKeeper, answer_request
 from gateseal.text import sha256
 from support.rig import DEPLOY, DROP, LIST
@@ -17,7 +17,7 @@ from support.rig import DEPLOY, DROP, LIST
 
 @pytest.fixture
 def inside(rig, tmp_path, monkeypatch):
-    monkeypatch.setattr("gateseal.gate.keeper.ISOLATED_FOLDER", tmp_path)
+    monkeypatch.setattr("gateseal.gate.remote.ISOLATED_FOLDER", tmp_path)
     monkeypatch.setattr("gateseal.adapters.service.listener._PROBE_SECONDS", 50)
     with serving_run(rig.keeper, Caller(), tmp_path):
         yield keeper_for("/no/such/home", "ask-everything")
@@ -29,7 +29,9 @@ def test_inside_a_run_the_gate_outside_decides_and_seals(rig, inside):
     assert inside.refuse(InputError("Odd."), DROP).message.splitlines()[1] == "Odd."
     assert rig.detail()["action"]["tool"] == "drop"
 
-    first, again = (inside.admit(LIST, Caller(request="n", reports_back=True)) for _ in range(2))
+    first, again = (
+        inside.admit(LIST, Caller(delivery=Delivery("n"), reports_back=True)) for _ in range(2)
+    )
     assert (first.decision, first.seq) == ("allow", again.seq)
     assert inside.finish_call(LIST, Result("failed", b"out"), Caller()) == "as judged"
     assert rig.detail() == {"output": {"sha256": sha256("out"), "bytes": 3}}
@@ -61,7 +63,7 @@ def test_a_call_inside_waits_and_no_grant_is_spent_once_it_has_gone(rig, inside)
     rig.approver.approve(inside.admit(DEPLOY, Caller()).ticket)
 
     assert inside.admit(DEPLOY, Caller(present=lambda: False)).decision == "ask"
-    assert inside.admit(DEPLOY, Caller(passes="leave")).decision == "allow"
+    assert inside.admit(DEPLOY, Caller(delivery=Delivery(stop="first"))).decision == "allow"
     assert "pass_expires" in rig.data()
 
 

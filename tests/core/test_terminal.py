@@ -10,7 +10,7 @@ import pytest
 from gateseal import Denied, Gate, Held
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
-from gateseal.gate.approvers import change_roster
+from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 from support.ledgers import verified

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from gateseal.api.asynchronous import admit_async
 from gateseal.errors import HomeError
-from gateseal.gate import Caller
-from gateseal.gate.asynchronous import admit_async
+from gateseal.gate import Caller, Delivery
 from support.rig import DEPLOY, DROP, LIST
 
 
@@ -38,8 +38,7 @@ class Meanwhile:
 def meanwhile(rig, monkeypatch):
     meanwhile = Meanwhile()
     monkeypatch.setattr(rig.home.store, "watching", meanwhile.watching)
-    for module in ("loop", "waiting"):
-        monkeypatch.setattr(f"gateseal.gate.{module}.time", meanwhile)
+    monkeypatch.setattr("gateseal.gate.gatekeeper.time", meanwhile)
     with ExitStack() as meanwhile.listening:
         meanwhile.listening.enter_context(rig.desk.listening())
         yield meanwhile
@@ -52,7 +51,7 @@ def test_a_waiting_call_is_announced_once_and_released_by_an_approval(
     announced = []
     meanwhile.steps = [lambda: None, rig.approver.approve]
 
-    assert rig.admit(on_wait=announced.append, request=request_nonce).decision == "allow"
+    assert rig.admit(on_wait=announced.append, delivery=Delivery(request_nonce)).decision == "allow"
     assert announced == [rig.data()["ticket"]]
     assert rig.kinds() == ["policy", "decided", "approved", "decided"]
 
@@ -113,9 +112,11 @@ def test_a_call_whose_grant_another_call_spends_is_held_afresh(rig, meanwhile):
 
 
 def test_a_resent_request_that_waits_gets_what_its_twin_was_given(rig, meanwhile):
-    meanwhile.steps = [lambda: (rig.approver.approve(), rig.admit(request="n", patience=5))]
+    meanwhile.steps = [
+        lambda: (rig.approver.approve(), rig.admit(delivery=Delivery("n"), patience=5))
+    ]
 
-    assert rig.admit(request="n").decision == "allow"
+    assert rig.admit(delivery=Delivery("n")).decision == "allow"
     assert rig.verify().released_by_grant == 1
 
 

@@ -149,7 +149,7 @@ def test_a_call_seen_by_a_hook_and_in_a_transcript_is_counted_once(cli, gate):
     run_ungated("sneak")
     with Home().writer.entry() as entry:
         for data in ({"gate": "ungated", "reported": 2}, {"gate": "ungated"}, {"gate": "refused"}):
-            entry.seal("transcript", {"item": "call", **data}, {"tool": "Bash", "input": {}})
+            entry._append("transcript", {"item": "call", **data}, {"tool": "Bash", "input": {}})
 
     assert cli.json("report")["ungated"]["without_release"] == 2
 
@@ -168,7 +168,7 @@ def test_a_report_says_how_far_the_ledger_is_anchored(cli, gate, tmp_path):
     cli("witness", "push")
     size = Home().store.size()
     with Home().writer.entry() as entry:
-        entry.seal("note", {})
+        entry._append("note", {})
 
     ledger = cli.json("report")["ledger"]
     assert (ledger["records"], ledger["anchors"][0]["name"]) == (size + 1, str(tmp_path))
@@ -242,7 +242,7 @@ def test_a_tampered_ledger_gets_no_report(cli, day, gate_home, format):
 )
 def test_a_signed_record_that_makes_no_sense_gets_no_report(cli, gate, kind, data):
     with Home().writer.entry() as entry:
-        entry.seal(kind, data)
+        entry._append(kind, data)
     assert "cannot be understood" in cli("report", expect=1).stderr
 
 

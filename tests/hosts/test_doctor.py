@@ -8,8 +8,8 @@ from gateseal.adapters.hooks.hosts import HOSTS, Places
 from gateseal.adapters.hooks.installing import plan_install
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import change_roster
 from gateseal.evidence import home_checks
-from gateseal.gate.approvers import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from gateseal.gate import Caller
-from gateseal.gate.judging import preview
+from gateseal.gate.judge import preview
 from gateseal.home import Home
 from gateseal.policy import InvalidPolicy, PolicySource
 from gateseal.sandbox.request import Request

@@ -9,7 +9,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from gateseal.gate.keeper import ISOLATED_FOLDER, RUN_SOCKET
+from gateseal.gate.remote import ISOLATED_FOLDER, RUN_SOCKET
 from gateseal.sandbox.starter import GATE_SOCKET
 from support import GATESEAL
 

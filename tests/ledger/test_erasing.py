@@ -11,7 +11,7 @@ import pytest
 from gateseal import Gate
 from gateseal.action import Action
 from gateseal.clock import DAY
-from gateseal.gate import Caller, Gatekeeper
+from gateseal.gate import Caller, Delivery, Gatekeeper
 from gateseal.ledger.records import Labels
 from gateseal.store.rows import BLOCK, Selection
 from support import Cli
@@ -60,12 +60,12 @@ def test_a_session_leaves_no_trace_while_another_process_has_the_database_open(
         refused = Action(
             tool="Read", input={"file_path": f"~/.ssh/{MARK}"}, cwd="/", session=where["session"]
         )
-        assert MARK in Gatekeeper(home).admit(refused, Caller(request="once")).message
+        assert MARK in Gatekeeper(home).admit(refused, Caller(delivery=Delivery("once"))).message
         with home.writer.entry() as entry:
             for _ in range(3 * BLOCK):
                 word = chance.choice([MARK, "kept"])
                 labels = Labels(f"session-{word}", f"tool-{word}-{chance.randrange(99)}")
-                entry.seal("note", {}, {"text": word * chance.randrange(1, 900)}, labels)
+                entry._append("note", {}, {"text": word * chance.randrange(1, 900)}, labels)
         kept = list(home.store.records(Selection(session="session-kept")))
         assert traces(home)
 
@@ -100,8 +100,8 @@ def test_erasing_by_age_spares_newer_records_and_what_is_still_in_force(cli):
     home = new_home()
     with home.writer.entry() as entry:
         entry.now -= 100 * DAY
-        entry.seal("policy", {"hash": ""}, {"text": "in force"})
-        old = entry.seal("note", {}, {"text": "old"})
+        entry._append("policy", {"hash": ""}, {"text": "in force"})
+        old = entry._append("note", {}, {"text": "old"})
     grow(home, 2)
     assert cli.json("erase", "--before", "90d")["records"] == [[old, old]]
 
@@ -111,7 +111,7 @@ def test_a_scattered_erasure_is_sealed_in_records_of_bounded_size(cli, monkeypat
     home = new_home()
     with home.writer.entry() as entry:
         for number in range(30):
-            entry.seal("note", {}, {}, Labels(f"s{number % 2}"))
+            entry._append("note", {}, {}, Labels(f"s{number % 2}"))
     cli("erase", "--session", "s0")
     assert (home.store.size(), verified(home).details_erased) == (33, 15)
 

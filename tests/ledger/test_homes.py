@@ -74,7 +74,7 @@ def test_log_goes_on_past_a_record_that_it_cannot_read(cli):
     with tampering(home := new_home(4)) as database:
         database.execute("UPDATE details SET detail = '[' WHERE seq = 1")
     with home.writer.entry() as entry:
-        entry.seal("decided", {})
+        entry._append("decided", {})
     unread = ["cannot be read" in line for line in cli("log").stdout.splitlines()]
     assert unread == [False, True, False, False, True]
     assert len(cli("log", "--json").stdout.splitlines()) == 5

@@ -26,7 +26,7 @@ def home(tmp_path_factory):
     home = new_home(path=tmp_path_factory.mktemp("long") / "home")
     with home.writer.entry() as entry:
         for _ in range(2999):
-            entry.seal("note", {}, {"padding": "x" * 9000})
+            entry._append("note", {}, {"padding": "x" * 9000})
     erase(home, "record", [Selection(start=1000, end=1010)])
     home.rotate_key()
     grow(home, SIZE - home.store.size())

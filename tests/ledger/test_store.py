@@ -92,7 +92,7 @@ def test_an_emptied_ledger_fails_and_is_not_opened_afresh(cli):
 def test_an_entry_that_fails_leaves_nothing():
     home = new_home(BLOCK - 1)
     with pytest.raises(ZeroDivisionError), home.writer.entry() as entry:
-        entry.seal("note", {}, {"a": 1})
+        entry._append("note", {}, {"a": 1})
         raise ZeroDivisionError
     grow(home, 2)
     assert verified(home).records == BLOCK + 1
@@ -124,7 +124,7 @@ def test_searches_find_exactly_what_a_scan_would_even_when_the_clock_jumps():
             entry.now = seq if chance.random() < 0.998 else chance.randrange(1500)
             session, tool = f"s{seq // 300}", "mcp:db/query" if seq % 700 == 0 else "Bash"
             decision = "ask" if seq % 611 == 0 else "allow"
-            entry.seal("decided", {"decision": decision}, {}, Labels(session, tool))
+            entry._append("decided", {"decision": decision}, {}, Labels(session, tool))
             rows[seq] = (entry.now, session, tool, decision)
     for _ in range(60):
         start, since = chance.randrange(1, 600), chance.randrange(1400)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from gateseal import Gate
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import change_roster
 from gateseal.clock import HOUR, SECOND, format_time, now
-from gateseal.gate.approvers import change_roster, load_roster
 from gateseal.keys import SigningKey
 from gateseal.ledger.verify import verify
 from support.ledgers import RISKY, hold, signed, successor, verified
@@ -27,7 +27,7 @@ class Forger:
     def seal(self, kind, data, detail=None, later=0):
         with self.home.writer.entry() as entry:
             entry.now += later
-            return entry.seal(kind, data, detail)
+            return entry._append(kind, data, detail)
 
     def approve(self, key=None, proof=None, later=0, **changes):
         grant = msgspec.structs.replace(self.grant, **changes)
@@ -43,7 +43,7 @@ class Forger:
 
     def change(self, change, key, signer):
         subject = approver_for(key.public)
-        proof = prove(signer, load_roster(self.home).message_for(change, subject))
+        proof = prove(signer, self.home.roster().message_for(change, subject))
         return self.seal(
             "approver", RosterChange(change, subject, signer.public.did, proof).as_data()
         )

@@ -1,11 +1,14 @@
 """The writer: what it checks before it extends a ledger, and what it keeps up as it goes."""
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
-from gateseal.errors import HomeError
+from gateseal.errors import GatesealError, HomeError
+from gateseal.gate import Gatekeeper
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
+from gateseal.ledger import kinds
 from gateseal.ledger.records import Labels
 from gateseal.store import writer
 from gateseal.store.rows import BLOCK
@@ -65,11 +68,12 @@ def test_a_key_can_be_changed_twice_in_one_entry():
     with home.writer.entry() as entry:
         entry.hand_over(SigningKey.generate())
         entry.hand_over(last)
-        entry.seal("note", {})
+        entry._append("note", {})
     assert verified(home).current_key == home.writer.lineage().current.did == last.public.did
 
 
-def test_open_tickets_are_signed_again_with_a_new_key(monkeypatch):
+@pytest.mark.parametrize("either_store", ["postgres"], indirect=True)
+def test_open_tickets_are_signed_again_with_a_new_key(monkeypatch, either_store):
     home = new_home()
     published = counting(monkeypatch, home.store, "publish")
     with home.writer.entry() as entry:
@@ -142,6 +146,42 @@ def test_what_has_expired_is_swept_away_now_and_then(monkeypatch):
         entry.put_ticket(replace(TICKET, expires=1))
         kept = []
         for _ in range(3):
-            entry.seal("note", {})
+            entry._append("note", {})
             kept.append(home.store.ticket("t", 0) is not None)
     assert kept == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        kinds.Finished(decided=0, outcome="succeeded"),
+        kinds.Finished(decided=99, outcome="succeeded"),
+        kinds.Finished(decided=True, outcome="succeeded"),
+        kinds.Ungated(outcome="fine"),
+        kinds.Erased(by="record", records=[(0, 99)]),
+        kinds.Opened(key="", checkpoint_key=""),
+        kinds.Rotated(key=""),
+    ],
+)
+def test_a_record_that_would_spoil_the_ledger_is_not_taken(data):
+    home = new_home(3)
+    refusals = (GatesealError, TypeError, msgspec.ValidationError)
+    with pytest.raises(refusals), home.writer.entry() as entry:
+        entry.seal(data)
+
+    assert home.store.size() == 3 and verified(home).ok
+
+
+def test_a_release_that_was_rolled_back_has_no_outcome():
+    home, release = new_home(), kinds.Allowed(rules=[], policy=None)
+    with pytest.raises(KeyError), home.writer.entry() as entry:
+        entry.seal(kinds.Finished(decided=entry.seal(release), outcome="failed"))
+        raise KeyError
+
+    assert home.writer.release_at(1) is None
+
+
+def test_a_bundled_agent_can_seal_no_decision():
+    keeper = Gatekeeper(new_home())
+    with pytest.raises(TypeError, match="only the gate"), keeper.journal() as journal:
+        journal.seal(kinds.Allowed(rules=[], policy=None), {})

@@ -10,6 +10,7 @@ from gateseal.action import Action
 from gateseal.agents.outbox import Unknown, open_outbox
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
+from gateseal.store.working import Topic
 from gateseal.text import sha256
 from support import GATESEAL
 from support.technocore import PEER, eventually
@@ -111,9 +112,12 @@ def test_each_kind_of_damage_has_its_code(bot, health, gate_home, problem):
             config.write_text("{")
         case "config_identity_mismatch":
             config.write_text(config.read_text().replace(bot.did, PEER.public.did))
-        case "state_missing" | "state_invalid":
+        case "state_missing":
             with store.transaction():
-                store.remember("technocore", sha256("responder"), None if "miss" in problem else 1)
+                store.forget(Topic("technocore", object), sha256("responder"))
+        case "state_invalid":
+            with store.transaction():
+                store.remember(Topic("technocore", object), sha256("responder"), 1)
         case "capability_policy_invalid":
             bot.capabilities.chmod(0o640)
         case "policy_invalid":

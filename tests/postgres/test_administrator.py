@@ -9,11 +9,10 @@ from gateseal import Denied, Gate
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
-from gateseal.cli.approver_keys import signed_change
+from gateseal.approver import open_desk
+from gateseal.approver.enrolment import change_roster, signed_change
 from gateseal.errors import GatesealError, VerificationError
-from gateseal.gate.approvers import change_roster, load_roster
-from gateseal.gate.desk import Desk
-from gateseal.gate.parcels import Approval, Enrolment, Lapsed, collect
+from gateseal.gate.relayed import Approval, Enrolment, Lapsed, collect
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.store.tickets import SignedTicket
@@ -56,11 +55,13 @@ def test_an_added_row_enrols_nobody_even_at_a_gate_with_no_approver(team):
     key = SigningKey.generate()
     intruder = approver_for(key.public)
     for home in (team.add_gate()[0], team.join("bare")):
-        before = load_roster(home).approvers
+        before = home.roster().approvers
         team.plant(home, Enrolment(RosterChange("added", intruder), "intruder"))
         team.plant(home, Enrolment(RosterChange("reset", intruder), "intruder"))
-        team.plant(home, Enrolment(signed_change(home, "added", intruder, key), "intruder"))
-        assert (collect(home), load_roster(home).approvers) == (0, before)
+        team.plant(
+            home, Enrolment(signed_change(home.roster(), "added", intruder, key), "intruder")
+        )
+        assert (collect(home), home.roster().approvers) == (0, before)
 
 
 @pytest.mark.parametrize(
@@ -69,8 +70,10 @@ def test_an_added_row_enrols_nobody_even_at_a_gate_with_no_approver(team):
 )
 def test_a_hidden_removal_brings_no_approver_back(team, statement):
     (home, gate), second, alice = team.add_gate(), SigningKey.generate(), team.approver.key
-    change_roster(home, signed_change(home, "added", approver_for(second.public), alice), "bob")
-    removal = signed_change(home, "removed", approver_for(alice.public), second)
+    change_roster(
+        home, signed_change(home.roster(), "added", approver_for(second.public), alice), "bob"
+    )
+    removal = signed_change(home.roster(), "removed", approver_for(alice.public), second)
     removed = home.store.record(change_roster(home, removal, "alice"))
     ticket = hold(gate, DEPLOY)
     team.database.sql(statement, removed.hash)
@@ -85,7 +88,7 @@ def test_an_added_or_edited_ticket_asks_nothing(team):
     home, gate = team.add_gate()
     ticket = team.approver.desk.fetch(hold(gate, DEPLOY)).ticket
     forged = SignedTicket.of(ticket, SigningKey.generate())
-    sql, desk = team.database.sql, Desk(team.desk)
+    sql, desk = team.database.sql, open_desk(team.desk)
 
     sql("INSERT INTO queue SELECT ledger, 'ffffffff', expires, ticket, signature FROM queue")
     assert desk.pending() == [ticket]
@@ -143,10 +146,10 @@ def test_a_home_from_a_backup_catches_up_with_its_own_records_and_replays_no_gra
     home.store.close()
     restored = Home(shutil.copytree(home.path, team.folder / "restored"))
     gate.enforce(*DEPLOY)
-    change_roster(home, signed_change(home, "added", second, team.approver.key), "bob")
+    change_roster(home, signed_change(home.roster(), "added", second, team.approver.key), "bob")
 
     hold(Gate(home=restored.path), DEPLOY)
-    assert second.key in load_roster(restored).approvers
+    assert second.key in restored.roster().approvers
     assert verified(restored).released_by_grant == 1
 
 

@@ -11,9 +11,8 @@ from contextlib import suppress
 import pytest
 
 from gateseal import Gate
-from gateseal.errors import GatesealError
-from gateseal.gate.parcels import collect
-from gateseal.store.faults import Unreachable
+from gateseal.errors import GatesealError, Unreachable
+from gateseal.gate.relayed import collect
 from gateseal.store.postgres import link, store
 from support import needs_a_real_program, postgres
 from support.ledgers import hold, verified

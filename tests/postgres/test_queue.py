@@ -9,8 +9,8 @@ import pytest
 from gateseal import Denied, Gate, clock
 from gateseal.approval.attention import Inattentive
 from gateseal.errors import ApprovalError, InputError
-from gateseal.gate.fleet import Pin, save_trusted_gates
 from gateseal.store.postgres import signals
+from gateseal.team.fleet import Pin, save_trusted_gates
 from support.ledgers import hold, verified
 from support.team import DEPLOY, POLICY, kinds
 

@@ -3,7 +3,6 @@
 import json
 
 from gateseal import Gate
-from gateseal.gate.approvers import load_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from support.ledgers import RISKY, hold
@@ -37,7 +36,7 @@ def test_a_team_is_set_up_approves_and_changes_its_approvers(database, cli, user
             terminal.answer("Passphrase:", PASSPHRASE)
         assert cli.json("team", "gates")[0]["state"] == "change waiting"
         cli("team", "sync", "--home", laptop)
-        assert len(load_roster(Home(laptop)).approvers) == approvers
+        assert len(Home(laptop).roster().approvers) == approvers
     assert cli.json("verify", "--all")["gates"][0]["result"]["released_by_grant"] == 1
 
     hold(gate)

@@ -9,6 +9,7 @@ from gateseal.agents.remediation.jira import Jira
 from gateseal.agents.remediation.reconciling import CHANNEL, reconcile
 from gateseal.gate import Gatekeeper
 from gateseal.home import Home
+from gateseal.store.working import Topic
 from support import GATESEAL
 from support.remediation import EMAIL, TOKEN, FakeJira, Fault
 
@@ -63,8 +64,8 @@ def test_an_error_while_looking_leaves_the_attempt_open(cli, jira, attempt):
 def test_an_attempt_that_is_damaged_is_named_and_stays_open(cli, attempt, sealed):
     attempt(Fault(502, handled=True))
     with Home().writer.entry() as entry:
-        [intent] = entry.store.recall("outbox", "", entry.now)
-        entry.store.remember("outbox", "", [intent | {"payload": {"issue": 1}}])
+        [intent] = entry.store.recall(Topic("outbox", object), "", entry.now)
+        entry.store.remember(Topic("outbox", object), "", [intent | {"payload": {"issue": 1}}])
 
     done = cli("remediate", "reconcile", expect=2)
 

@@ -8,8 +8,8 @@ from gateseal.approval.attention import attest, challenge_for, reading_floor
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
-from gateseal.gate.approvers import change_roster
-from gateseal.gate.desk import Desk
+from gateseal.approver import open_desk
+from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 
@@ -20,7 +20,7 @@ class ScriptedApprover:
     def __init__(self, home=None):
         self.home = Home(home).ensure()
         self.key = SigningKey.generate()
-        self.desk = Desk(self.home)
+        self.desk = open_desk(self.home)
         change_roster(self.home, RosterChange("added", approver_for(self.key.public)), "scripted")
 
     def next_ticket(self, timeout=60):

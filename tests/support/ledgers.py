@@ -44,7 +44,7 @@ def grow(home, count, session="filler"):
     data = {"decision": "deny", "rules": []}
     with home.writer.entry() as entry:
         for number in range(count):
-            entry.seal("decided", data, {"n": number}, Labels(session, "Filler"))
+            entry._append("decided", data, {"n": number}, Labels(session, "Filler"))
 
 
 def new_home(size=1, path=None):

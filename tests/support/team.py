@@ -5,9 +5,9 @@ import msgspec
 from gateseal import Gate
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
-from gateseal.gate.approvers import change_roster
-from gateseal.gate.fleet import Pin, save_trusted_gates, trusted_gates
+from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
+from gateseal.team.fleet import Pin, save_trusted_gates, trusted_gates
 from support.approver import ScriptedApprover
 
 DEPLOY = ("deploy", {"env": "prod"})
@@ -44,7 +44,7 @@ class Team:
         return home, Gate(home=home.path)
 
     def plant(self, home, message):
-        """Add a parcel for a gate, as the administrator can."""
+        """Add a message for a gate, as the administrator can."""
         text = message if isinstance(message, str) else msgspec.json.encode(message).decode()
         self.database.sql("INSERT INTO parcels (ledger, parcel) VALUES (%s, %s)", home.ledger, text)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from gateseal import Gate, GatesealError
+from gateseal.approver import open_desk
 from gateseal.errors import VerificationError
-from gateseal.gate.desk import Desk
 from support.ledgers import hold, verified
 from support.team import DEPLOY, Team, kinds
 
@@ -35,7 +35,7 @@ def test_the_administrator_cannot_change_what_an_approver_is_shown(team):
     team.database.sql("UPDATE queue SET proposal = replace(proposal, 'prod', 'test')")
 
     with pytest.raises(VerificationError, match="has been changed"):
-        Desk(team.desk).fetch(ticket)
+        open_desk(team.desk).fetch(ticket)
     assert hold(gate, DEPLOY) == ticket
     assert kinds(home)[-2:] == ["decided", "decided"]
 

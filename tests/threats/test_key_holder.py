@@ -61,7 +61,7 @@ def test_the_keys_holder_cannot_invent_or_reuse_an_approval(cli, gate, approver)
     release = cli.records()[-1]
 
     with approver.home.writer.entry() as entry:
-        seq = entry.seal("decided", release["data"], {"action": release["detail"]["action"]})
+        seq = entry._append("decided", release["data"], {"action": release["detail"]["action"]})
 
     assert first_problem(cli)["seq"] == seq
 

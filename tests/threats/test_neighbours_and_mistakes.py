@@ -15,6 +15,7 @@ from gateseal import Gate, GatesealError
 from gateseal.agents.outbox import open_outbox
 from gateseal.agents.technocore.mailbox import Mailbox
 from gateseal.gate import Gatekeeper
+from gateseal.store.working import Topic
 from gateseal.text import sha256
 from support.technocore import Server, outcomes
 
@@ -98,7 +99,7 @@ def test_a_second_process_cannot_send_as_the_same_identity(bot, approver, ledger
 def test_a_responder_that_has_lost_its_cursor_does_not_start_afresh(bot, cli, approver, ledger):
     bot.hear("/ping")
     with approver.home.store.transaction():
-        approver.home.store.forget("technocore", sha256("responder"))
+        approver.home.store.forget(Topic("technocore", object), sha256("responder"))
 
     bot.run(expect=2)
 

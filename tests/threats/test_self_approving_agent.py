@@ -15,11 +15,10 @@ from gateseal import Held
 from gateseal.adapters.service import serving_run
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
+from gateseal.approver.enrolment import change_roster, signed_change
 from gateseal.cli import terminal
-from gateseal.cli.approver_keys import signed_change
 from gateseal.errors import ApprovalError
 from gateseal.gate import Caller, Gatekeeper, wire
-from gateseal.gate.approvers import change_roster
 from gateseal.keys import SigningKey, custody
 from support import GATESEAL, Cli
 from support.browser import RunningConsole, asked_word
@@ -83,7 +82,7 @@ def test_the_agent_cannot_enrol_itself(hook, approver, ledger):
     for words in (f"add me --key {key.public.did}", "reset me"):
         assert ADMINISTERING in hook("Bash", command=f"gateseal approver {words}")
     for sponsor in (None, key):
-        change = signed_change(approver.home, "added", approver_for(key.public), sponsor)
+        change = signed_change(approver.home.roster(), "added", approver_for(key.public), sponsor)
         with pytest.raises(ApprovalError):
             change_roster(approver.home, change, "me")
 
@@ -191,7 +190,7 @@ def test_nothing_said_over_mcp_approves_a_call(ledger):
 def test_the_consoles_token_alone_approves_nothing(gate, approver, ledger):
     with RunningConsole() as console:
         owner, forger = SoftPasskey(console.origin), SoftPasskey(console.origin)
-        change = signed_change(approver.home, "added", owner.approver, approver.key)
+        change = signed_change(approver.home.roster(), "added", owner.approver, approver.key)
         change_roster(approver.home, change, "laptop")
         ticket = hold(gate)
         ledger.news()
@@ -222,7 +221,7 @@ def test_the_consoles_token_alone_approves_nothing(gate, approver, ledger):
 RESET = """
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
-from gateseal.gate.approvers import change_roster
+from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 

@@ -347,7 +347,7 @@ def test_a_long_ledger_is_replayed_only_on_request(page, console, gate):
     gate.enforce("Bash", {"command": "make deploy"})
     with Home().writer.entry() as entry:
         for _ in range(1000):
-            entry.seal("note", {})
+            entry._append("note", {})
     asked = []
     page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
     page.goto(f"{console.link}&view=policy")

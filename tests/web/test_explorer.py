@@ -310,14 +310,16 @@ def test_no_shape_of_record_stops_the_page_from_showing_it(page, tmp_path):
 def test_a_record_tells_its_story(new_page, gate, hold, approver, export):
     ticket = hold(PUSH)
     with approver.home.writer.entry() as entry:
-        entry.seal("refused", {"what": "grant", "ticket": ticket}, {"summary": "A forged grant."})
+        entry._append(
+            "refused", {"what": "grant", "ticket": ticket}, {"summary": "A forged grant."}
+        )
     approver.approve(ticket)
     with gate.enforce("Bash", {"command": PUSH}) as permit:
         pass
     with approver.home.writer.entry() as entry:
-        prompt = entry.seal("transcript", {"item": "prompt"}, {"text": "Tidy the branch"})
+        prompt = entry._append("transcript", {"item": "prompt"}, {"text": "Tidy the branch"})
         call = {"item": "call", "gate": "as judged", "prompt": prompt, "decided": permit.seq}
-        entry.seal("transcript", call, {"tool": "Bash", "input": {"command": PUSH}})
+        entry._append("transcript", call, {"tool": "Bash", "input": {"command": PUSH}})
     page = new_page(PHONE)
     page.goto(f"{export()}#record={permit.seq}")
     verdict_of(page)

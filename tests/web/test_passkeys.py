@@ -11,8 +11,8 @@ from gateseal.approval.attention import attest, challenge_for, reading_floor
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import Approver, approver_for, check_proof, prove
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import change_roster
 from gateseal.errors import VerificationError
-from gateseal.gate.approvers import change_roster
 from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from gateseal.keys import SigningKey

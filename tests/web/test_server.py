@@ -8,8 +8,8 @@ import pytest
 
 from gateseal import Held
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import change_roster
 from gateseal.errors import InputError
-from gateseal.gate.approvers import change_roster
 from gateseal.home import Home
 from gateseal.web.guard import parse_origin
 from support.browser import RunningConsole, asked_word

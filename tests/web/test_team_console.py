@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gateseal import Gate
 from gateseal.approval.roster import RosterChange
-from gateseal.gate.approvers import change_roster, load_roster
+from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from support.browser import RunningConsole, add_authenticator, approve_on, create_passkey, open_tab
 from support.ledgers import RISKY, verified
@@ -21,7 +21,7 @@ def test_a_passkey_approves_a_call_that_waits_at_another_gate(database, page, cl
         page.goto(console.link)
         create_passkey(page, "phone")
         page.get_by_text("phone is enrolled").wait_for()
-        [passkey] = load_roster(desk).approvers.values()
+        [passkey] = desk.roster().approvers.values()
         change_roster(laptop, RosterChange("added", passkey), "phone")
         open_tab(page, "Approvals")
         while not laptop.store.has_listener():

@@ -10,14 +10,13 @@ from gateseal.adapters.hooks.checkup import check_host, is_in_use
 from gateseal.adapters.hooks.hosts import HOSTS, Places
 from gateseal.adapters.hooks.survey import survey
 from gateseal.effects import find_project
-from gateseal.errors import GatesealError
+from gateseal.errors import GatesealError, Unreachable
 from gateseal.evidence import home_checks
 from gateseal.evidence.home_checks import Finding
 from gateseal.evidence.witness import anchoring_status
 from gateseal.gate import is_isolated
 from gateseal.home import Home
 from gateseal.policy import Policy, project_policy
-from gateseal.store.faults import Unreachable
 
 _NOTES = {
     "guarded": (

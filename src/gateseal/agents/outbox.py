@@ -8,7 +8,7 @@ Only looking settles it, and nothing here sends again by itself.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,20 +17,17 @@ from msgspec import Struct
 
 from gateseal import clock, locks
 from gateseal.action import Action
-from gateseal.errors import GatesealError, HomeError, PolicyError
-from gateseal.gate import Answer, Gatekeeper
-from gateseal.gate.anchoring import anchor_soon
+from gateseal.errors import GatesealError, HomeError
+from gateseal.gate import Answer, Gatekeeper, Journal
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt, labels_of
+from gateseal.ledger.kinds import Finished, Intended
 from gateseal.ledger.records import Labels, Outcome
 from gateseal.store.rows import Selection
-from gateseal.store.writer import Entry
+from gateseal.store.working import Topic
 from gateseal.text import sha256
 
 T = TypeVar("T")
-
-# Erasing a session drops the memos whose key is its name, and no session's name is empty.
-_UNSETTLED = ("outbox", "")
 
 
 class OutboxError(GatesealError):
@@ -81,21 +78,17 @@ class Unknown(Struct, frozen=True):
 Finding = Landed | Absent | Unknown
 """Its text enters the ledger, masked."""
 
+_UNSETTLED = Topic("outbox", list[Intent])
+_LANDED = Topic("landed", str)
+
 Write = Callable[[], Finding]
-Alongside = Callable[[Entry, Landed | Absent], None]
+Alongside = Callable[[Landed | Absent], None]
 """Changes the caller's own state in the transaction that settles an intent."""
 
 
 def unsettled(home: Home) -> list[Intent]:
     """Of every channel, oldest first. This needs no private key."""
-    kept = home.store.recall(*_UNSETTLED, clock.now())
-    try:
-        return msgspec.convert(kept or [], list[Intent])
-    except msgspec.ValidationError as error:
-        raise HomeError(
-            f"The list of unsettled writes in {home.path} is damaged, or from a newer Gateseal "
-            f"({error}). Restore it from a backup, or upgrade."
-        ) from None
+    return home.store.recall(_UNSETTLED, "", clock.now()) or []
 
 
 def is_busy(home: Home, channel: str) -> bool:
@@ -138,7 +131,7 @@ class Outbox:
         for intent in self.unsettled():
             if intent.key == key:
                 return intent
-        reference = self._home.store.recall("landed", self._landed_key(key), clock.now())
+        reference = self._home.store.recall(_LANDED, self._landed_key(key), clock.now())
         return None if reference is None else Landed(reference)
 
     def send(
@@ -156,13 +149,13 @@ class Outbox:
 
         `digest` is the SHA-256 of a document that is sent, for the intent's detail.
         """
-        with self._entry() as entry:
+        with self._keeper.journal() as entry:
             intent = self.intend(entry, release, action, key, payload, digest)
         return self._attempt(intent, write, alongside)
 
     def intend(
         self,
-        entry: Entry,
+        entry: Journal,
         release: Answer,
         action: Action,
         key: str,
@@ -171,7 +164,9 @@ class Outbox:
     ) -> Intent:
         """Seal an intent and send nothing: for a write that another program may have made."""
         self._keeper.require_released(release.seq)
-        later = entry.store.records(Selection(start=release.seq, kind="intended", details=False))
+        later = self._home.store.records(
+            Selection(start=release.seq, kind="intended", details=False)
+        )
         if any(record.read_body().data["decided"] == release.seq for record in later):
             raise OutboxError(f"Record {release.seq} released one write, and that has been used.")
         if self.earlier(key) is not None:
@@ -185,7 +180,7 @@ class Outbox:
             key=key,
             payload=msgspec.to_builtins(payload),
             decided=release.seq,
-            intended=entry.seal("intended", {"decided": release.seq}, detail, labels),
+            intended=entry.seal(Intended(decided=release.seq), detail, labels),
             time=entry.now,
             labels=labels,
         )
@@ -196,23 +191,28 @@ class Outbox:
         """Seal what a look found. After `Absent`, the key is free for a newly released write."""
         self._seal(intent, seen, alongside, looked=True)
 
-    def give_up(self, entry: Entry, intent: Intent, seen: Unknown) -> None:
+    def give_up(
+        self, intent: Intent, seen: Unknown, alongside: Callable[[], None] | None = None
+    ) -> None:
         """For when no look can tell. The outcome stays unknown, and the write is never repeated."""
-        others = self._others(intent)
-        _seal_finding(entry, intent, seen, {"looked": True, "given_up": True})
-        _keep(entry, others)
-        if self._remembers:
-            entry.store.remember("landed", self._landed_key(intent.key), "unknown")
+        with self._keeper.journal() as entry:
+            others = self._others(intent)
+            _seal_finding(entry, intent, seen, looked=True, given_up=True)
+            _keep(entry, others)
+            if self._remembers:
+                entry.store.remember(_LANDED, self._landed_key(intent.key), "unknown")
+            if alongside:
+                alongside()
 
     def send_again(
         self, intent: Intent, seen: Absent, write: Write, alongside: Alongside | None = None
     ) -> Finding:
         """On a person's word, after a look, and to a receiver that refuses a duplicate."""
-        with self._entry() as entry:
+        with self._keeper.journal() as entry:
             others = self._others(intent)
-            data = {"decided": intent.decided, "again": intent.intended}
+            data = Intended(decided=intent.decided, again=intent.intended)
             summary = excerpt(f"about to send again what {intent.decided} released: {seen.reason}")
-            seq = entry.seal("intended", data, {"summary": summary}, intent.labels)
+            seq = entry.seal(data, {"summary": summary}, intent.labels)
             intent = msgspec.structs.replace(intent, intended=seq, time=entry.now)
             _keep(entry, [*others, intent])
         return self._attempt(intent, write, alongside)
@@ -229,16 +229,16 @@ class Outbox:
     def _seal(
         self, intent: Intent, finding: Finding, alongside: Alongside | None, *, looked: bool
     ) -> None:
-        with self._entry() as entry:
+        with self._keeper.journal() as entry:
             others = self._others(intent)
-            _seal_finding(entry, intent, finding, {"looked": looked})
+            _seal_finding(entry, intent, finding, looked=looked)
             if isinstance(finding, Unknown):
                 return
             _keep(entry, others)
             if isinstance(finding, Landed) and self._remembers:
-                entry.store.remember("landed", self._landed_key(intent.key), finding.reference)
+                entry.store.remember(_LANDED, self._landed_key(intent.key), finding.reference)
             if alongside:
-                alongside(entry, finding)
+                alongside(finding)
 
     def _others(self, intent: Intent) -> list[Intent]:
         intents = unsettled(self._home)
@@ -250,22 +250,23 @@ class Outbox:
     def _landed_key(self, key: str) -> str:
         return sha256(f"{self._channel}\n{key}")
 
-    @contextmanager
-    def _entry(self) -> Iterator[Entry]:
-        with self._home.writer.entry() as entry:
-            yield entry
-        with suppress(PolicyError):  # an outcome is sealed whatever has become of the policy
-            anchor_soon(self._home, self._keeper.policy.current().settings.anchor)
 
-
-def _seal_finding(entry: Entry, intent: Intent, finding: Finding, how: dict[str, bool]) -> None:
+def _seal_finding(
+    entry: Journal, intent: Intent, finding: Finding, *, looked: bool, given_up: bool = False
+) -> None:
     outcome, summary = _describe(finding)
-    data = {"decided": intent.decided, "intended": intent.intended, "outcome": outcome}
-    entry.seal("finished", data | how, {"summary": summary}, intent.labels)
+    data = Finished(
+        decided=intent.decided,
+        intended=intent.intended,
+        outcome=outcome,
+        looked=looked,
+        given_up=given_up,
+    )
+    entry.seal(data, {"summary": summary}, intent.labels)
 
 
-def _keep(entry: Entry, intents: list[Intent]) -> None:
-    entry.store.remember(*_UNSETTLED, intents)
+def _keep(entry: Journal, intents: list[Intent]) -> None:
+    entry.store.remember(_UNSETTLED, "", intents)
 
 
 def _describe(finding: Finding) -> tuple[Outcome, str]:

@@ -64,7 +64,7 @@ class Gate:
         self, tool: str, input: Mapping[str, Any] | None = None, **more: Unpack[Circumstances]
     ) -> Permit:
         """`enforce` without blocking the event loop. A cancelled call spends no approval."""
-        from gateseal.gate.asynchronous import admit_async
+        from gateseal.api.asynchronous import admit_async
 
         action = self._enforceable(tool, input, more)
         return self._permit(action, await admit_async(self._keeper, action, Caller()))

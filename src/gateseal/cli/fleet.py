@@ -12,7 +12,7 @@ from gateseal.keys import PublicKey
 
 # The gate brings the whole policy engine with it, which reading one ledger does not need.
 if TYPE_CHECKING:
-    from gateseal.gate.fleet import Member, Pin
+    from gateseal.team.fleet import Member, Pin
 
 AllOption = Annotated[
     bool, typer.Option("--all", help="Every gate given with --key, or else every trusted one.")
@@ -24,7 +24,7 @@ KeysOption = Annotated[
 
 
 def listed_gates(home: Home, keys: list[str] | None) -> "list[Pin]":
-    from gateseal.gate.fleet import Pin, read_pins, trusted_gates
+    from gateseal.team.fleet import Pin, read_pins, trusted_gates
 
     trusted = trusted_gates(home)
     named = {pin.key: pin for pin in trusted}
@@ -47,7 +47,7 @@ def chosen_members(home: Home, everyone: bool, keys: list[str] | None) -> "list[
         if keys:
             raise InputError("--key chooses gates for --all. Add --all, or leave it out.")
         return None
-    from gateseal.gate.fleet import Fleet
+    from gateseal.team.fleet import Fleet
 
     pins = listed_gates(home, keys)
     require_auditor(home, pins)
@@ -56,7 +56,9 @@ def chosen_members(home: Home, everyone: bool, keys: list[str] | None) -> "list[
 
 def require_auditor(home: Home, pins: "list[Pin]") -> None:
     """Records that a login may not read would otherwise pass for missing ones."""
-    if any(pin.key != home.first_key for pin in pins) and not home.store.may("auditor"):
+    from gateseal.team.fleet import Fleet
+
+    if any(pin.key != home.first_key for pin in pins) and not Fleet(home).may_audit():
         raise InputError(
             "This home's login cannot read other gates' ledgers. The database's administrator "
             "can give it the role auditor, with `gateseal team login`."

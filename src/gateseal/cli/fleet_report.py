@@ -13,7 +13,7 @@ from gateseal.cli.report_text import say_report
 from gateseal.evidence.report.as_csv import Table, fleet_headings
 from gateseal.evidence.report.compiling import compile_member_report
 from gateseal.evidence.report.model import Period, Report
-from gateseal.gate.fleet import Member
+from gateseal.team.fleet import Member
 
 _FORMAT = "gateseal.fleet-report/1"
 _SUMS = ("records", "allow", "ask", "deny", "approved", "rejected", "unanswered")

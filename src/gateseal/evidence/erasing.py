@@ -6,6 +6,7 @@ from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
 from gateseal.ledger.erasure import Span, spans_of
+from gateseal.ledger.kinds import Erased
 from gateseal.store.rows import Selection
 from gateseal.text import count_of
 
@@ -31,7 +32,7 @@ def erase(home: Home, by: Choice, selections: list[Selection], reason: str = "")
         for start in range(0, len(spans), _SPANS_IN_A_RECORD):
             some = spans[start : start + _SPANS_IN_A_RECORD]
             summary = _summary(some, by, reason)
-            entry.seal("erased", {"by": by, "records": some}, {"summary": summary})
+            entry.seal(Erased(by=by, records=some), {"summary": summary})
         home.store.sweep(entry.now)
     try:
         home.store.scrub()

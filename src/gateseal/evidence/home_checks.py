@@ -17,7 +17,6 @@ from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.stores import verify_home
 from gateseal.evidence.witness import Anchoring
 from gateseal.files import MB, describe_size
-from gateseal.gate.approvers import load_roster
 from gateseal.home import Home
 from gateseal.keys import custody
 from gateseal.policy import Policy, PolicySource
@@ -110,7 +109,7 @@ def check_chain(home: Home) -> Finding:
 
 def check_approvers(home: Home) -> list[Finding]:
     try:
-        enrolled = load_roster(home).approvers
+        enrolled = home.roster().approvers
         changes = [
             home.writer.open(each) for each in home.store.records(Selection(kind="approver"))
         ]

@@ -1,16 +1,22 @@
-"""The loop: effects, decide, hold, spend, seal. Every way in ends here."""
+"""The gate. Every way in ends here, and `admit.settle` is the only place that releases anything.
 
-from gateseal.gate.caller import Answer, Caller
-from gateseal.gate.keeper import Keeper, is_isolated, keeper_for
-from gateseal.gate.loop import Gatekeeper
-from gateseal.gate.outcomes import Result
+Read `interface`, `judge`, `admit`, `tickets` and `repeats`, in that order. `gatekeeper` joins them.
+"""
+
+from gateseal.gate.gatekeeper import Gatekeeper
+from gateseal.gate.interface import Answer, Caller, Delivery, Keeper, Result, Round
+from gateseal.gate.outcomes import Journal
+from gateseal.gate.remote import is_isolated, keeper_for
 
 __all__ = [
     "Answer",
     "Caller",
+    "Delivery",
     "Gatekeeper",
+    "Journal",
     "Keeper",
     "Result",
+    "Round",
     "is_isolated",
     "keeper_for",
 ]

@@ -1,34 +1,49 @@
-"""Checks and seals what approvers say: a grant, a rejection, or a lapse of attention."""
+"""Checks and seals what approvers say: a grant, a rejection, or a change of who they are.
 
-import msgspec
+The gate holds only their public keys, so nothing here can make an approval.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gateseal import clock
 from gateseal.approval.attention import Inattentive, Lapse, check_reading_time
 from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH, Proposal
-from gateseal.approval.roster import Roster
+from gateseal.approval.roster import Roster, RosterChange
 from gateseal.clock import HOUR, SECOND, parse_time
-from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate.approvers import load_roster
+from gateseal.errors import ApprovalError, VerificationError
+from gateseal.gate.tickets import Event, move, ready_for
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
+from gateseal.ledger.kinds import Approved, ApproversChanged, Lapsed, Refused, Rejected
 from gateseal.store.base import Store
 from gateseal.store.tickets import Ticket
 from gateseal.store.writer import Entry
-from gateseal.text import shorten
 
 _REJECTION_KEPT = HOUR
 
 
-def require_ticket(store: Store, id: str, *states: str) -> Ticket:
-    return require_state(store.ticket(id, clock.now()), id, *states)
+class NotEnrolled(ApprovalError):
+    """The approver can answer some gates, but not this one."""
 
 
-def require_state(ticket: Ticket | None, id: str, *states: str) -> Ticket:
-    if ticket is None or ticket.state not in states:
-        cause = "has been answered" if ticket else "is unknown, spent or expired"
-        raise InputError(f"Ticket {shorten(id, 20)} {cause}. See `gateseal pending`.")
-    return ticket
+@contextmanager
+def sealing_refusal(home: Home, refused: Refused) -> Iterator[Entry]:
+    """A transaction. If it is refused, it is undone, and a `refused` record takes its place."""
+    try:
+        with home.writer.entry() as entry:
+            yield entry
+    except Inattentive:
+        raise  # That is sealed as a lapse, which names its approver.
+    except ApprovalError as refusal:
+        with home.writer.entry() as entry:
+            entry.seal(refused, {"summary": excerpt(str(refusal))})
+        raise
+
+
+def require_ticket(entry: Entry, id: str, event: Event) -> Ticket:
+    return ready_for(event, entry.store.ticket(id, entry.now), id)
 
 
 def proposal_of(ticket: Ticket, text: str | None) -> Proposal:
@@ -66,39 +81,31 @@ def charge_budget(store: Store, approver: str, budget: int, now: int) -> None:
     store.charge(counter, now, now + HOUR)
 
 
-def seal_grant(home: Home, entry: Entry, signed: SignedGrant, *, relayed: bool = False) -> int:
+def seal_grant(entry: Entry, signed: SignedGrant, *, relayed: bool = False) -> int:
     """It is checked again, with the policy, when it is spent."""
-    ticket = require_ticket(entry.store, signed.grant.proposal[:TICKET_LENGTH], "open")
+    ticket = require_ticket(entry, signed.grant.proposal[:TICKET_LENGTH], "approve")
     proposal = proposal_of(ticket, entry.store.proposal(ticket.id))
-    grant = check_grant(signed, ticket, proposal, load_roster(home), entry.now)
+    grant = check_grant(signed, ticket, proposal, entry.roster(), entry.now)
     age = _time_in_the_queue(entry, ticket, grant) if relayed else 0
     charge_budget(entry.store, grant.approver, ticket.budget, entry.now)
-    data = {"ticket": ticket.id, "held": ticket.held, **msgspec.to_builtins(signed)}
-    seq = entry.seal("approved", data, {}, ticket.labels)
-    entry.put_ticket(
-        msgspec.structs.replace(
-            ticket,
-            state="approved",
-            answered=seq,
-            answered_at_uptime=clock.uptime() - age,
-            expires=parse_time(grant.expires),
-        )
+    data = Approved(ticket=ticket.id, held=ticket.held, grant=grant, proof=signed.proof)
+    seq = entry.seal(data, {}, ticket.labels)
+    issued_at_uptime, expires = clock.uptime() - age, parse_time(grant.expires)
+    move(
+        entry, ticket, "approve", answered=seq, answered_at_uptime=issued_at_uptime, expires=expires
     )
     return seq
 
 
 def seal_rejection(entry: Entry, id: str, message: str, *, relayed: bool = False) -> int:
-    ticket = require_ticket(entry.store, id, "open", "approved")
+    ticket = require_ticket(entry, id, "reject")
     message = excerpt(message)
-    data = {"ticket": id, "proposal": ticket.proposal_hash, "held": ticket.held}
-    seq = entry.seal("rejected", data | _marked(relayed), {"message": message}, ticket.labels)
+    data = Rejected(ticket=id, proposal=ticket.proposal_hash, held=ticket.held, relayed=relayed)
+    seq = entry.seal(data, {"message": message}, ticket.labels)
     if relayed and message:
         message += " (This came through the team's queue, and is not signed.)"
-    expires = entry.now + _REJECTION_KEPT
-    entry.put_ticket(
-        msgspec.structs.replace(
-            ticket, state="rejected", answered=seq, message=message, expires=expires
-        )
+    move(
+        entry, ticket, "reject", answered=seq, message=message, expires=entry.now + _REJECTION_KEPT
     )
     entry.store.drop_proposal(id)
     return seq
@@ -107,8 +114,15 @@ def seal_rejection(entry: Entry, id: str, message: str, *, relayed: bool = False
 def seal_lapse(
     entry: Entry, id: str, approver: str, check: Lapse, *, relayed: bool = False
 ) -> None:
-    data = {"ticket": id, "approver": approver, "check": check}
-    entry.seal("lapsed", data | _marked(relayed))
+    entry.seal(Lapsed(ticket=id, approver=approver, check=check, relayed=relayed))
+
+
+def seal_change(entry: Entry, change: RosterChange, name: str) -> int:
+    try:
+        entry.roster().check(change)
+    except VerificationError as error:
+        raise ApprovalError(f"The approvers were not changed: {error}.") from None
+    return entry.seal(ApproversChanged(change=change), {"name": name})
 
 
 def _time_in_the_queue(entry: Entry, ticket: Ticket, grant: Grant) -> int:
@@ -119,7 +133,3 @@ def _time_in_the_queue(entry: Entry, ticket: Ticket, grant: Grant) -> int:
     if not grant.is_live(moment):
         raise ApprovalError("Nothing was approved: the grant has expired.")
     return max(moment - parse_time(grant.issued), 0)
-
-
-def _marked(relayed: bool) -> dict[str, bool]:
-    return {"relayed": True} if relayed else {}

@@ -1,4 +1,7 @@
-"""The approver's side of the queue. The terminal and the browser both go through here."""
+"""Where a person's answers come in. The terminal and the browser both go through here.
+
+Nothing that an agent can reach imports this, which import-linter checks.
+"""
 
 from contextlib import AbstractContextManager
 
@@ -10,19 +13,13 @@ from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH, Proposal
 from gateseal.approval.roster import Roster
 from gateseal.clock import SECOND, format_time
-from gateseal.errors import ApprovalError, InputError
-from gateseal.gate import answers, parcels
-from gateseal.gate.approvers import load_roster
-from gateseal.gate.fleet import Fleet, Member
-from gateseal.gate.refusals import sealing_refusal
+from gateseal.gate import answers
+from gateseal.gate.tickets import Event, ready_for
 from gateseal.home import Home
-from gateseal.ledger.details import excerpt, mask_proposal
+from gateseal.ledger.details import mask_proposal
+from gateseal.ledger.kinds import Refused
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
-
-
-class NotEnrolled(ApprovalError):
-    """The approver can answer some gates, but not this one."""
 
 
 class Waiting(Struct, frozen=True):
@@ -48,98 +45,54 @@ class Waiting(Struct, frozen=True):
 
 
 class Desk:
-    """An answer to this home's own ticket is sealed at once, and has a `seq`. One to another
-    gate's is left in the store, for that gate to check and seal."""
+    """For one home's own tickets. An answer is sealed at once, and its `seq` is returned."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self._store = home.store
-        self._fleet = Fleet(home)
 
     def pending(self) -> list[Ticket]:
         return [ticket for ticket, _ in self.queue()]
 
     def queue(self) -> list[tuple[Ticket, str | None]]:
         """The open tickets, oldest first, each with the name of its gate if that is another."""
-        found = [
-            (ticket, member.pin.name if member else None)
-            for ticket, member in self._tickets()
-            if ticket.state == "open"
-        ]
-        return sorted(found, key=lambda each: each[0].created)
+        tickets = sorted(self._store.tickets(clock.now()), key=lambda ticket: ticket.created)
+        return [(ticket, None) for ticket in tickets if ticket.state == "open"]
 
     def listening(self) -> AbstractContextManager[None]:
-        """Held calls wait for as long as this lasts, at this gate and at the pinned ones."""
-        return self._store.listening(self._fleet.trusted_keys)
+        """Held calls wait for as long as this lasts."""
+        return self._store.listening()
 
     def fetch(self, id: str) -> Waiting:
-        return self._waiting(*self._find(id, "open"))
+        ticket = self._ticket(id, "approve")
+        return Waiting(ticket, answers.proposal_of(ticket, self._store.proposal(id)))
 
     def roster_for(self, id: str) -> Roster:
         """Who can approve this ticket."""
-        _, member = self._find(id, "open")
-        return member.roster() if member else load_roster(self.home)
+        self._ticket(id, "approve")
+        return self.home.roster()
 
     def approve(self, signed: SignedGrant) -> int | None:
         id = signed.grant.proposal[:TICKET_LENGTH]
-        ticket, member = self._find(id, "open")
         try:
-            if member is not None:
-                self._send_grant(member, self._waiting(ticket, member), signed)
-                return None
-            with sealing_refusal(self.home, {"what": "grant", "ticket": id}) as entry:
-                return answers.seal_grant(self.home, entry, signed)
+            return self._take_grant(id, signed)
         except Inattentive as lapse:
             self.record_lapse(id, signed.grant.approver, lapse)
             raise
 
     def record_lapse(self, id: str, approver: str, lapse: Inattentive) -> None:
         """Seal an approval that was refused. The ticket stays open."""
-        if member := self._lookup(id)[1]:
-            self._fleet.send(member, parcels.Lapsed(id, approver, lapse.lapse))
-            return
         with self.home.writer.entry() as entry:
             answers.seal_lapse(entry, id, approver, lapse.lapse)
 
     def reject(self, id: str, message: str = "") -> int | None:
         """Needs no key, since it can only stop things. It also withdraws an unspent grant."""
-        _, member = self._find(id, "open", "approved")
-        if member is not None:
-            self._fleet.send(member, parcels.Rejection(id, excerpt(message)), answers=id)
-            return None
         with self.home.writer.entry() as entry:
             return answers.seal_rejection(entry, id, message)
 
-    def _send_grant(self, member: Member, waiting: Waiting, signed: SignedGrant) -> None:
-        """The gate will check all this itself, but could not tell the approver what was wrong."""
-        ticket, roster, now = waiting.ticket, member.roster(), clock.now()
-        if signed.grant.approver not in roster.approvers:
-            raise NotEnrolled(
-                f"Nothing was approved: {member.pin.name} has not enrolled you. "
-                "One of its approvers can run `gateseal team enrol`."
-            )
-        grant = answers.check_grant(signed, ticket, waiting.proposal, roster, now)
-        with self._store.transaction():
-            answers.charge_budget(self._store, grant.approver, ticket.budget, now)
-        self._fleet.send(member, parcels.Approval(signed), answers=ticket.id)
+    def _take_grant(self, id: str, signed: SignedGrant) -> int | None:
+        with answers.sealing_refusal(self.home, Refused(what="grant", ticket=id)) as entry:
+            return answers.seal_grant(entry, signed)
 
-    def _waiting(self, ticket: Ticket, member: Member | None) -> Waiting:
-        if member is None:
-            return Waiting(ticket, answers.proposal_of(ticket, self._store.proposal(ticket.id)))
-        text = self._store.published_proposal(ticket.ledger, ticket.id)
-        return Waiting(ticket, answers.proposal_of(ticket, text), member.pin.name)
-
-    def _tickets(self) -> list[tuple[Ticket, Member | None]]:
-        parcels.collect(self.home)
-        own = [(ticket, None) for ticket in self._store.tickets(clock.now())]
-        return [*own, *((each.ticket, each.member) for each in self._fleet.tickets())]
-
-    def _lookup(self, id: str) -> tuple[Ticket | None, Member | None]:
-        found = [each for each in self._tickets() if each[0].id == id]
-        if len(found) > 1 and found[0][1] is not None:  # a home's own ticket comes first
-            raise InputError(f"Several gates have a ticket {id}. Answer it at its own gate.")
-        return found[0] if found else (None, None)
-
-    def _find(self, id: str, *states: str) -> tuple[Ticket, Member | None]:
-        ticket, member = self._lookup(id)
-        return answers.require_state(ticket, id, *states), member
+    def _ticket(self, id: str, event: Event) -> Ticket:
+        return ready_for(event, self._store.ticket(id, clock.now()), id)

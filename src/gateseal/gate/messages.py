@@ -35,6 +35,10 @@ def held(ruling: Ruling, ticket: str, home: Home, user_home: str) -> str:
     )
 
 
+def rejected(message: str) -> str:
+    return f"A person rejected it{': ' + message if message else '.'}"
+
+
 def faulted(cause: str) -> str:
     return (
         f"Gateseal blocked this action because it could not judge and record it.\n{cause}\n"

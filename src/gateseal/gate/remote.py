@@ -1,5 +1,6 @@
 """An isolated run's gate, as seen from inside, where nothing is decided or stored."""
 
+import os
 import socket
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,18 +14,34 @@ from gateseal.action import Action
 from gateseal.approval.proposal import TICKET_LENGTH
 from gateseal.errors import HomeError, InputError
 from gateseal.gate import wire
-from gateseal.gate.caller import Answer, Caller, Passes
-from gateseal.gate.loop import Gatekeeper
+from gateseal.gate.gatekeeper import Gatekeeper
+from gateseal.gate.interface import Answer, Caller, Delivery, Keeper, Match, Result
 from gateseal.gate.messages import describe_fault
-from gateseal.gate.outcomes import Match, Result
+from gateseal.home import ISOLATED_FOLDER, Home
 from gateseal.ledger.details import digest
-from gateseal.policy import Ruling
+from gateseal.policy import PolicySource, Ruling
 
 _Value = TypeVar("_Value")
+
+RUN_SOCKET = "gate.sock"
 
 _SILENCE_SECONDS = 60
 _MOST_PATIENCE = 1 << 31
 """JSON has no infinity."""
+
+
+def is_isolated() -> bool:
+    return ISOLATED_FOLDER.is_dir()
+
+
+def keeper_for(
+    home: str | os.PathLike[str] | None, policy: Any = None, *, create: bool = False
+) -> Keeper:
+    """Inside an isolated run there is one gate, whichever home and policy are asked for."""
+    if is_isolated():
+        return RemoteKeeper(ISOLATED_FOLDER / RUN_SOCKET)
+    gate_home = Home(home).ensure() if create else Home(home)
+    return Gatekeeper(gate_home, None if policy is None else PolicySource(policy))
 
 
 class Request(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -39,9 +56,8 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     definitions: Mapping[str, str] = {}
 
     patience: int = 0
-    request: str | None = None
+    delivery: Delivery = Delivery()
     reports_back: bool = False
-    passes: Passes | None = None
     definition: str | None = None
 
 
@@ -86,9 +102,8 @@ class RemoteKeeper:
         request = msgspec.structs.replace(
             request,
             patience=int(min(caller.patience, _MOST_PATIENCE)),
-            request=caller.request,
+            delivery=caller.delivery,
             reports_back=caller.reports_back,
-            passes=caller.passes,
             definition=caller.definition,
         )
         try:
@@ -139,15 +154,16 @@ def _dispatch(keeper: Gatekeeper, caller: Caller, request: Request) -> Any:
     caller = msgspec.structs.replace(
         caller,
         patience=request.patience,
-        request=request.request,
+        delivery=request.delivery,
         reports_back=request.reports_back,
-        passes=request.passes,
         definition=request.definition,
     )
     match request:
         case Request("check", Action() as action):
             return keeper.check(action, caller)
         case Request("admit", Action() as action):
+            if round := request.delivery.round:
+                keeper.require_released(round.release)
             return keeper.admit(action, caller)
         case Request("answer_prompt", Action() as action):
             return keeper.answer_prompt(action, caller)

@@ -21,6 +21,14 @@ def spans_of(ascending: Iterable[int]) -> list[Span]:
     return spans
 
 
+def require_earlier_spans(spans: list[Span], seq: int) -> None:
+    reached = -1
+    for first, last in spans:
+        if not reached < first <= last < seq:
+            raise VerificationError("it does not list earlier records, in order")
+        reached = last
+
+
 class MissingDetails:
     """An `erased` record comes after what it erased, so each gap is unexplained until then."""
 
@@ -44,11 +52,8 @@ class MissingDetails:
             spans = msgspec.convert(erased.data.get("records"), list[Span])
         except msgspec.ValidationError as error:
             raise VerificationError(f"it is not a valid erased record: {error}") from None
-        reached = -1
+        require_earlier_spans(spans, erased.seq)
         for first, last in spans:
-            if not reached < first <= last < erased.seq:
-                raise VerificationError("it does not list earlier records, in order")
-            reached = last
             gaps = self._unexplained[first : last + 1]
             self.erased += gaps.count(1)
             self._unexplained[first : last + 1] = bytes(len(gaps))

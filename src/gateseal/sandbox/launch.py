@@ -17,7 +17,7 @@ from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
 from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result
-from gateseal.gate.judging import surroundings_for
+from gateseal.gate.judge import surroundings_for
 from gateseal.home import Home
 from gateseal.policy import Policy, PolicySource
 from gateseal.policy.settings import HookSettings

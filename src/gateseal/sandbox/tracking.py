@@ -7,11 +7,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
+from gateseal.ledger.kinds import Drifted
+from gateseal.store.working import Topic
 from gateseal.text import sha256
 
-_TOPIC = "tracked"
+
+class _LastCycle(Struct, frozen=True):
+    seq: int
+    """Of the `finished` record that has the file's hash."""
+
+
+_TOPIC = Topic("tracked", _LastCycle)
 
 
 def file_digest(path: str | Path) -> dict[str, Any]:
@@ -46,14 +56,14 @@ def note_drift(home: Home, cycle: int, before: list[dict[str, Any]]) -> list[str
             if then != now:
                 notes.append(f"{now['path']} has changed since the cycle that ended in {since}")
                 detail = {"summary": notes[-1], "path": now["path"], "was": then, "is": now}
-                entry.seal("drifted", {"since": since, "cycle": cycle}, detail)
+                entry.seal(Drifted(since=since, cycle=cycle), detail)
     return notes
 
 
 def remember(home: Home, finished: int, after: list[dict[str, Any]]) -> None:
     with home.store.transaction():
         for file in after:
-            home.store.remember(_TOPIC, sha256(file["path"]), {"seq": finished})
+            home.store.remember(_TOPIC, sha256(file["path"]), _LastCycle(finished))
 
 
 def _as_last_left(
@@ -62,7 +72,7 @@ def _as_last_left(
     """A memo only points at a record. What is compared is what was signed."""
     for file in files:
         memo = home.store.recall(_TOPIC, sha256(file["path"]), now)
-        if memo and (record := home.store.record(memo["seq"])):
+        if memo and (record := home.store.record(memo.seq)):
             seq = home.writer.open(record).seq
             sealed = record.read_detail().get("tracked", ())
             yield from ((file, seq, each) for each in sealed if each["path"] == file["path"])

@@ -1,4 +1,4 @@
-"""What every store does. Nothing above this package knows which one it has."""
+"""What every store does."""
 
 import time
 from abc import ABC, abstractmethod
@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Literal
 
-from gateseal.errors import HomeError
 from gateseal.ledger.records import Labels, Record
 from gateseal.store.rows import Selection
-from gateseal.store.tickets import Parcel, SignedTicket
+from gateseal.store.tickets import SignedTicket
 from gateseal.store.working import WorkingState
 
 PAUSE_SECONDS = 0.05
@@ -59,40 +58,8 @@ class Store(Ledger, WorkingState):
     def erase(self, spans: Collection[tuple[int, int]]) -> None:
         """Delete these records' details, and every working copy of what they said."""
 
-    # The rest concerns other machines. These defaults are for a store that has none.
-
     def remembered_head(self) -> Record | None:
         """The last record that this gate knows to have been stored, if it keeps that apart."""
-        return None
-
-    def other_ledgers(self) -> dict[str, Ledger]:
-        """By the first key that the store says each has."""
-        return {}
-
-    def may(self, role: Role) -> bool:
-        """Whether the store lets this home see what that role sees."""
-        return True
-
-    def publish(self, ticket: SignedTicket, proposal: str | None) -> None:
-        """Show a ticket to approvers elsewhere."""
-        return
-
-    def published(self) -> list[SignedTicket]:
-        """The other gates' tickets."""
-        return []
-
-    def published_proposal(self, ledger: str, ticket: str) -> str | None:
-        return None
-
-    def send(self, parcel: Parcel) -> None:
-        """Leave something for another gate, and wake it."""
-        raise HomeError(f"No other gate uses {self.name}. See `gateseal init --store`.")
-
-    def parcels(self, ledger: str) -> list[tuple[int, str]]:
-        """What has been left for a gate, oldest first, each with its number."""
-        return []
-
-    def dismiss(self, parcel: int) -> None:
         return None
 
     @contextmanager
@@ -104,3 +71,41 @@ class Store(Ledger, WorkingState):
             return True
 
         yield pause
+
+
+class SharedStore(Store):
+    """A store that a team's gates share. Whatever it says of the others is unchecked."""
+
+    @abstractmethod
+    def other_ledgers(self) -> dict[str, Ledger]:
+        """By the first key that the store says each has."""
+
+    @abstractmethod
+    def may(self, role: Role) -> bool:
+        """Whether the store lets this home see what that role sees."""
+
+    @abstractmethod
+    def publish(self, ticket: SignedTicket, proposal: str | None) -> None:
+        """Show a ticket to approvers elsewhere."""
+
+    @abstractmethod
+    def published(self) -> list[SignedTicket]:
+        """The other gates' tickets."""
+
+    @abstractmethod
+    def published_proposal(self, ledger: str, ticket: str) -> str | None: ...
+
+    @abstractmethod
+    def send(self, ledger: str, message: str, answers: str | None) -> None:
+        """Leave a message for another gate, and wake it. A ticket that it answers stops waiting."""
+
+    @abstractmethod
+    def messages_for(self, ledger: str) -> list[tuple[int, str]]:
+        """What has been left for a gate, oldest first, each with its number."""
+
+    @abstractmethod
+    def dismiss(self, message: int) -> None: ...
+
+    @abstractmethod
+    def attending(self, gates: Callable[[], Collection[str]]) -> AbstractContextManager[None]:
+        """Meanwhile, held calls wait at the gates with these first keys."""

@@ -11,8 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gateseal import locks
-from gateseal.errors import HomeError
-from gateseal.store.faults import Unreachable
+from gateseal.errors import HomeError, Unreachable
 
 LOCK_TIMEOUT_SECONDS = 30
 _MOST_OPEN = 8

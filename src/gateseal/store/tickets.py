@@ -1,4 +1,4 @@
-"""The queue as it is stored: tickets, their signed form, and what is left for another gate."""
+"""The queue as it is stored: tickets, and their signed form."""
 
 from typing import Literal, Self
 
@@ -8,6 +8,9 @@ from msgspec import Struct
 from gateseal.errors import VerificationError
 from gateseal.keys import PublicKey, SigningKey
 from gateseal.ledger.records import Labels
+
+State = Literal["open", "approved", "rejected", "told"]
+"""`told`: rejected, and the agent has been given the message. See `gate/tickets.py`."""
 
 _TICKET_PREFIX = b"gateseal.ticket/1 "
 
@@ -36,8 +39,7 @@ class Ticket(Struct, frozen=True, kw_only=True):
     grant_seconds: int
     budget: int
 
-    state: Literal["open", "approved", "rejected", "told"] = "open"
-    """`told`: rejected, and the agent has been given the message."""
+    state: State = "open"
     answered: int | None = None
     """The `seq` of its `approved` or `rejected` record."""
     answered_at_uptime: int = 0
@@ -72,12 +74,3 @@ class SignedTicket(Struct, frozen=True):
         if (ticket.ledger, ticket.id) != (self.ledger, self.id):
             raise VerificationError("it is another ticket")
         return ticket
-
-
-class Parcel(Struct, frozen=True):
-    """Something left for a gate, such as a grant. The gate believes only what it can check."""
-
-    ledger: str
-    text: str
-    answers: str | None = None
-    """The ticket that it answers, which then leaves the queue."""

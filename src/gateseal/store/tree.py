@@ -5,7 +5,6 @@ needed. Stored hashes are believed only through the tip, which the record key si
 block. So whoever can write to the database still cannot get a root of their choosing signed.
 """
 
-import msgspec
 from msgspec import Struct
 
 from gateseal.errors import VerificationError
@@ -13,15 +12,17 @@ from gateseal.keys import SigningKey
 from gateseal.ledger import merkle
 from gateseal.store.base import Store
 from gateseal.store.rows import BLOCK, BLOCK_LEVEL, Selection
+from gateseal.store.working import DamagedState, Topic
 from gateseal.text import sha256
-
-_TIP = ("tree", "tip")
 
 
 class _Tip(Struct, frozen=True):
     size: int
     head: str
     signature: bytes
+
+
+_TIP = Topic("tree", _Tip)
 
 
 class Tree:
@@ -66,19 +67,20 @@ class Tree:
     def _vouched_for(self, key: SigningKey, at_most: int) -> tuple[merkle.Frontier, str | None]:
         """The tree at the tip. If that does not hold, an empty one, and all is hashed again."""
         try:
-            tip = msgspec.convert(self._store.recall(*_TIP, now=0), _Tip)
-            if 0 < tip.size <= at_most:
+            tip = self._store.recall(_TIP, "tip", now=0)
+            if tip and 0 < tip.size <= at_most:
                 levels = [level for level in range(63, -1, -1) if tip.size >> level & 1]
                 edge = [self.subtree(level, (tip.size >> level) - 1) for level in levels]
                 tree = merkle.Frontier(tip.size, edge)
                 key.public.verify(self._statement(tree, tip.head), tip.signature)
                 return tree, tip.head
-        except (msgspec.DecodeError, VerificationError):
+        except (DamagedState, VerificationError):
             pass
         return merkle.Frontier(), None
 
     def _sign_tip(self, key: SigningKey, tree: merkle.Frontier, head: str) -> None:
-        self._store.remember(*_TIP, _Tip(tree.size, head, key.sign(self._statement(tree, head))))
+        tip = _Tip(tree.size, head, key.sign(self._statement(tree, head)))
+        self._store.remember(_TIP, "tip", tip)
 
     def _statement(self, tree: merkle.Frontier, head: str) -> bytes:
         edge = ",".join(each.hex() for each in tree.edge)

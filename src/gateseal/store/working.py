@@ -4,10 +4,11 @@ None of it is signed, and a missing row would give back a quota or unpin a tool.
 goes to a database that someone else administers.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import msgspec
 
@@ -17,6 +18,27 @@ from gateseal.store.connection import connect
 from gateseal.store.schema import SCHEMA_VERSION
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Topic(Generic[_Value]):
+    """One kind of memo: the name that it is stored under, and the type of its values.
+
+    A value with a member `seq` is deleted when that record's detail is erased.
+    """
+
+    name: str
+    shape: type[_Value]
+
+
+SESSION_PROJECTS = Topic("project", str)
+"""By session. One is deleted when the last detail of its session is erased."""
+
+
+class DamagedState(HomeError):
+    """A memo that does not have its topic's type."""
 
 
 class WorkingState:
@@ -116,19 +138,27 @@ class WorkingState:
 
     # Memos: small working facts, such as a session's project. They are no part of the evidence.
 
-    def recall(self, topic: str, key: str, now: int) -> Any:
+    def recall(self, topic: Topic[_Value], key: str, now: int) -> _Value | None:
         rows = self._query(
             "SELECT value FROM memos WHERE topic = ? AND key = ? AND coalesce(expires > ?, 1)",
-            *(topic, key, now),
+            *(topic.name, key, now),
         )
-        return msgspec.json.decode(rows[0][0]) if rows else None
+        try:
+            return msgspec.json.decode(rows[0][0], type=topic.shape) if rows else None
+        except msgspec.DecodeError as error:
+            raise DamagedState(
+                f"The {topic.name} state in {self.path} is damaged, or from a newer Gateseal "
+                f"({error}). Restore it from a backup, or upgrade."
+            ) from None
 
-    def remember(self, topic: str, key: str, value: object, expires: int | None = None) -> None:
+    def remember(
+        self, topic: Topic[_Value], key: str, value: _Value, expires: int | None = None
+    ) -> None:
         encoded = msgspec.json.encode(value).decode()
-        self._query("REPLACE INTO memos VALUES (?, ?, ?, ?)", topic, key, encoded, expires)
+        self._query("REPLACE INTO memos VALUES (?, ?, ?, ?)", topic.name, key, encoded, expires)
 
-    def forget(self, topic: str, key: str) -> None:
-        self._query("DELETE FROM memos WHERE topic = ? AND key = ?", topic, key)
+    def forget(self, topic: Topic[_Value], key: str) -> None:
+        self._query("DELETE FROM memos WHERE topic = ? AND key = ?", topic.name, key)
 
     def sweep(self, now: int) -> None:
         """Delete what has expired."""
@@ -153,13 +183,13 @@ class WorkingState:
             listed,
         )
         for session in sessions:
-            self.forget("project", session)
+            self.forget(SESSION_PROJECTS, session)
 
     # Listeners. A shared lock needs no heartbeat, and ends with its process however that ends.
 
     @contextmanager
-    def listening(self, others: Callable[[], Collection[str]] = tuple) -> Iterator[None]:
-        """Held calls wait meanwhile, here and at the gates whose first keys `others` gives."""
+    def listening(self) -> Iterator[None]:
+        """Held calls wait meanwhile."""
         with locks.share(self._listeners):
             yield
 

@@ -1,4 +1,8 @@
-"""The one writer of records."""
+"""The one writer of records.
+
+It takes only typed data, and refuses an outcome or an erasure that does not fit the ledger. So no
+caller's mistake can add a record after which the ledger would never verify again.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -8,17 +12,22 @@ from typing import Any
 from msgspec import Struct
 
 from gateseal import clock
-from gateseal.errors import HomeError, VerificationError
+from gateseal.approval.roster import Roster, RosterChange
+from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.keys import PublicKey, SigningKey
+from gateseal.ledger.erasure import require_earlier_spans
+from gateseal.ledger.kinds import Allowed, Data, Erased, Finished, Opened, Rotated
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.records import Body, Labels, Record, seal
-from gateseal.store.base import Ledger, Store
+from gateseal.store.base import Ledger, SharedStore, Store
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tickets import SignedTicket, Ticket
 from gateseal.store.tree import Tree
+from gateseal.strictjson import MAX_SAFE_INTEGER
 from gateseal.text import sha256
 
 _SWEEP_EVERY = 1000
+_RELEASES_KEPT = 1000
 _NO_LABELS = Labels()
 
 
@@ -34,24 +43,62 @@ class _Head(Struct, frozen=True):
 _NO_HEAD = _Head(0, None)
 
 
+class Release(Struct, frozen=True):
+    """A record that let an action through."""
+
+    seq: int
+    rules: list[str]
+    cycle: int | None
+    signed_for: bool
+    """Whether a person's approval released it, and not the policy alone."""
+
+    @classmethod
+    def of(cls, seq: int, data: dict[str, Any]) -> "Release":
+        signed_for = "approved" in data or "pass" in data
+        return cls(seq, data.get("rules", []), data.get("cycle"), signed_for)
+
+
 class Entry:
     """One transaction: what it seals and what it changes in the store become durable together."""
 
-    def __init__(self, store: Store, key: SigningKey, ledger: str, head: _Head) -> None:
-        self.store = store
-        self.ledger = ledger
+    def __init__(self, writer: "Writer", key: SigningKey, head: _Head) -> None:
+        self.store = writer.store
+        self.ledger = writer.ledger
         self.now = clock.now()
         self.head = head
         self.key = key
+        self.releases: dict[int, Release] = {}
+        self._writer = writer
 
     def seal(
+        self, data: Data, detail: Mapping[str, Any] | None = None, labels: Labels = _NO_LABELS
+    ) -> int:
+        """Append a record and return its `seq`. User text belongs in `detail`, masked."""
+        members, seq = data.members(), self.head.size
+        match data:
+            case Allowed():
+                self.releases[seq] = Release.of(seq, members)
+            case Finished(decided=decided) if not self.release_at(decided):
+                raise InputError(f"Record {decided} released nothing, so it has no outcome.")
+            case Erased(records=spans):
+                require_earlier_spans(spans, seq)
+            case Opened() | Rotated():
+                raise TypeError("only the writer itself seals a change of keys")
+        return self._append(data.kind, members, detail, labels)
+
+    def release_at(self, seq: int) -> Release | None:
+        return self.releases.get(seq) or self._writer.release_at(seq)
+
+    def roster(self) -> Roster:
+        return self._writer.roster()
+
+    def _append(
         self,
         kind: str,
         data: dict[str, Any],
         detail: Mapping[str, Any] | None = None,
         labels: Labels = _NO_LABELS,
     ) -> int:
-        """Append a record and return its `seq`. User text belongs in `detail`, masked."""
         seq = self.head.size
         record = seal(
             self.key,
@@ -73,16 +120,17 @@ class Entry:
 
     def hand_over(self, successor: SigningKey) -> None:
         """Seal the last record of this key, which names the next."""
-        self.seal("rotated", {"key": successor.public.did})
+        self._append(Rotated.kind, Rotated(key=successor.public.did).members())
         self._grow_tree(successor)
         self.key = successor
         for ticket in self.store.tickets(self.now):
             self.put_ticket(ticket)
 
     def put_ticket(self, ticket: Ticket, proposal: str | None = None) -> None:
-        """Keep a ticket, and sign it for approvers on other machines."""
+        """Keep a ticket. In a team, sign it for approvers on other machines."""
         self.store.put_ticket(ticket, proposal)
-        self.store.publish(SignedTicket.of(ticket, self.key), proposal)
+        if isinstance(self.store, SharedStore):
+            self.store.publish(SignedTicket.of(ticket, self.key), proposal)
 
     def root(self) -> bytes:
         """The Merkle root of the records up to the head, every one of them vouched for."""
@@ -121,6 +169,7 @@ class Writer:
         self._lineage: Lineage | None = None
         self._key: SigningKey | None = None
         self._known = _NO_HEAD
+        self._releases: dict[int, Release] = {}
 
     @contextmanager
     def entry(self) -> Iterator[Entry]:
@@ -129,8 +178,9 @@ class Writer:
             head, key = self._known, self._key
             if key is None or self.store.head() != head.record:
                 head, key = self._catch_up(head)
-            entry = Entry(self.store, key, self.ledger, head)
+            entry = Entry(self, key, head)
             yield entry
+        self._note(entry.releases)
         # After a rotation the next entry starts afresh, as every other writer's does.
         if entry.key is key:
             self._known = entry.head
@@ -152,6 +202,32 @@ class Writer:
             return self.lineage().open(record)
         except VerificationError as error:
             raise tampered(self.store, str(error)) from None
+
+    def release_at(self, seq: int) -> Release | None:
+        """Record `seq`, if that let an action through. The number may come from anywhere."""
+        if release := self._releases.get(seq):
+            return release
+        record = self.store.record(seq) if 0 <= seq <= MAX_SAFE_INTEGER else None
+        if record is None:
+            return None
+        body = self.open(record)
+        if body.seq != seq:
+            raise tampered(self.store, f"record {body.seq} is in the place of record {seq}")
+        if body.data.get("decision") != "allow":
+            return None
+        release = Release.of(seq, body.data)
+        self._note({seq: release})
+        return release
+
+    def roster(self) -> Roster:
+        """Who may approve now. The ledger is the only list of them."""
+        return read_roster(self.store, self.ledger, self.open)
+
+    def _note(self, releases: dict[int, Release]) -> None:
+        """An outcome soon follows its release, and need not read that record back."""
+        if len(self._releases) >= _RELEASES_KEPT:
+            self._releases = {}
+        self._releases.update(releases)
 
     def _catch_up(self, known: _Head) -> tuple[_Head, SigningKey]:
         """Never extend a forged head: check any that this writer did not just write."""
@@ -178,11 +254,20 @@ def read_lineage(ledger: Ledger, first_key: PublicKey, known: Lineage | None = N
     return known
 
 
+def read_roster(ledger: Ledger, id: str, open: Callable[[Record], Body]) -> Roster:
+    """`open` checks a record's signature."""
+    roster = Roster(id)
+    for record in ledger.records(Selection(kind="approver", details=False)):
+        roster.apply(RosterChange.from_data(open(record).data), record.hash)
+    return roster
+
+
 def open_ledger(store: Store, key: SigningKey, checkpoint_key: PublicKey) -> None:
     """Seal the first record of an empty store."""
+    writer = Writer(store, os.urandom(16).hex(), key.public, lambda _: key)
+    opened = Opened(key=key.public.did, checkpoint_key=checkpoint_key.did)
     with store.transaction():
-        entry = Entry(store, key, os.urandom(16).hex(), _NO_HEAD)
-        entry.seal("opened", {"key": key.public.did, "checkpoint_key": checkpoint_key.did})
+        Entry(writer, key, _NO_HEAD)._append(opened.kind, opened.members())
 
 
 def tampered(store: Ledger, reason: str) -> HomeError:

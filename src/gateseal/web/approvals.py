@@ -12,7 +12,7 @@ from gateseal.approval.proposal import TICKET_LENGTH
 from gateseal.clock import HOUR
 from gateseal.errors import InputError
 from gateseal.gate.desk import Desk
-from gateseal.gate.parcels import UNPROVEN_APPROVER
+from gateseal.gate.relayed import UNPROVEN_APPROVER
 from gateseal.web.expiring import Expiring
 
 _START_AGAIN = "This proposal has to be read again before it can be approved."

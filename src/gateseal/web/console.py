@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gateseal.adapters import http_server
+from gateseal.approver import open_desk
 from gateseal.errors import InputError
-from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from gateseal.web.approvals import Approvals
 from gateseal.web.enrolment import Enrolment
@@ -28,7 +28,7 @@ def serve_console(
 ) -> None:
     """Serve until a signal comes. `announce` is told the links once they work."""
     public_origin = None if origin is None else parse_origin(origin)
-    desk, studio = Desk(home), Studio(home, policy_file)
+    desk, studio = open_desk(home), Studio(home, policy_file)
     sockets = _listen(port)
     access = Access(sockets[0].getsockname()[1], public_origin)
     # A fragment is never sent, so the token reaches no proxy's log by way of the link.

@@ -15,12 +15,18 @@ from webauthn.helpers.structs import AuthenticatorAttestationResponse, Registrat
 from gateseal.approval.passkey import Algorithm, base64url
 from gateseal.approval.proof import Approver, Hex, WebAuthnProof, passkey_approver
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import (
+    Offer,
+    change_roster,
+    enrolled_names,
+    find_offer,
+    leave_offer,
+    require_free_name,
+)
 from gateseal.clock import HOUR
 from gateseal.errors import ApprovalError, InputError
-from gateseal.gate.approvers import change_roster, load_roster
 from gateseal.home import Home
 from gateseal.web.expiring import Expiring
-from gateseal.web.offers import Offer, enrolled_names, find_offer, leave_offer, require_free_name
 
 _ALGORITHMS: dict[COSEAlgorithmIdentifier, Algorithm] = {
     COSEAlgorithmIdentifier.ECDSA_SHA_256: "ES256",
@@ -73,7 +79,7 @@ class Enrolment:
         """The first approver is taken on trust. Any other becomes an offer, to be signed for."""
         begun, challenge = self._ceremonies.take(request.ceremony)
         offer = Offer(begun.name, _registered(request, challenge, begun.origin))
-        if load_roster(self._home).approvers:
+        if self._home.roster().approvers:
             leave_offer(self._home, offer)
             return {"key": offer.approver.key, "code": offer.code}
         change_roster(self._home, RosterChange("added", offer.approver), offer.name)
@@ -82,7 +88,7 @@ class Enrolment:
     def describe(self, request: Change) -> dict[str, Any]:
         """What an existing passkey has to sign for this change."""
         name, approver = self._subject(request)
-        message = load_roster(self._home).message_for(request.change, approver)
+        message = self._home.roster().message_for(request.change, approver)
         return {"name": name, "origin": approver.origin, "message": message.decode()}
 
     def change(self, request: SignedChange) -> dict[str, Any]:
@@ -97,7 +103,7 @@ class Enrolment:
         name = enrolled_names(self._home).get(request.subject)
         if name is None:
             raise InputError("That approver has been removed already.")
-        return name, load_roster(self._home).require(request.subject)
+        return name, self._home.roster().require(request.subject)
 
 
 def _registered(request: Register, challenge: bytes, origin: str) -> Approver:

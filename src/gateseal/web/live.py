@@ -11,12 +11,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from gateseal import clock
+from gateseal.approver.enrolment import enrolled_names
 from gateseal.files import MB
-from gateseal.gate.approvers import load_roster
 from gateseal.gate.desk import Desk
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
-from gateseal.web.offers import enrolled_names
 
 _POLL_SECONDS = 0.15
 # Short enough for any proxy. Long polling passes through those that would buffer a stream.
@@ -98,6 +97,6 @@ class Live:
             ],
             "approvers": [
                 msgspec.to_builtins(approver) | {"name": names.get(key, key)}
-                for key, approver in load_roster(self._home).approvers.items()
+                for key, approver in self._home.roster().approvers.items()
             ],
         }

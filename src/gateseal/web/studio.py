@@ -21,9 +21,7 @@ from gateseal.errors import ApprovalError, InputError, PolicyError
 from gateseal.evidence.policy_history import Change, Replay
 from gateseal.files import describe_size, read_text, write_atomically
 from gateseal.gate import Caller, Gatekeeper, Result
-from gateseal.gate.approvers import load_roster
-from gateseal.gate.judging import preview, surroundings_for
-from gateseal.gate.loop import seal_policy_once
+from gateseal.gate.judge import preview, surroundings_for
 from gateseal.home import Home
 from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem, action_from_context
 from gateseal.policy.document import parse
@@ -126,14 +124,13 @@ class Studio:
                 keeper.finish(answer.seq, action, Result("failed", error=str(error)))
                 raise
             keeper.finish(answer.seq, action, Result("succeeded"))
-            with self._home.writer.entry() as entry:
-                seal_policy_once(entry, found.policy)
+            keeper.seal_policy(found.policy)
         return {"seq": answer.seq, "base": sha256(request.text)}
 
     def _gate_for(self, saved: str, edited: str) -> tuple[Gatekeeper, Action]:
         """It has a policy of its own, since the user's may be broken, or may deny the call."""
         # With no approver there is nobody to ask, and the token could enrol one on trust anyway.
-        decision = "ask" if load_roster(self._home).approvers else "allow"
+        decision = "ask" if self._home.roster().approvers else "allow"
         rule = {"decision": decision, "reason": "This changes the policy."}
         policy = PolicySource(
             {"rules": {"policy-change": rule}, "approval": self._terms()}

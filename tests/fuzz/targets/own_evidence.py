@@ -13,13 +13,13 @@ from gateseal.evidence.report.compiling import signed_report
 from gateseal.evidence.report.model import Period
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.fleet import sum_up, verify_in_export
-from gateseal.gate.fleet import Pin
 from gateseal.keys import SigningKey
 from gateseal.ledger.anchors import Anchors
 from gateseal.ledger.checkpoints import Quorum
 from gateseal.ledger.notes import WITNESS, NoteKey
 from gateseal.ledger.views import as_data
 from gateseal.policy import PolicySource
+from gateseal.team.fleet import Pin
 from gateseal.text import decode
 
 COSIGNER = SigningKey(b"\x44" * 32)

@@ -17,8 +17,8 @@ from gateseal.evidence.formats.statement import sign_statement
 from gateseal.evidence.report.as_csv import Table
 from gateseal.evidence.report.compiling import compile_member_report
 from gateseal.evidence.report.model import Period
-from gateseal.gate.fleet import Pin
 from gateseal.keys import SigningKey
+from gateseal.team.fleet import Pin
 from gateseal.text import sha256
 from support.ledgers import save, signed
 

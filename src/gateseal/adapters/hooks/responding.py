@@ -67,16 +67,16 @@ def _answer_prompt(event: Event, open_keeper: Callable[[], Keeper], caller: Call
 
 
 def _caller_for(event: Event, hooked: Host, caller: Caller) -> Caller:
-    caller = replace(caller, patience=event.host.patience, reports_back=True, passes="leave")
+    delivery = replace(caller.delivery, stop="first", hook=hooked.name)
     # One call may reach both a host's own hook and Claude Code's, and must not need two grants.
-    if event.host is CURSOR and (call_id := event.text("tool_use_id")):
-        return replace(caller, request=f"cursor {event.session} {call_id}")
-    if event.host is COPILOT and hooked is not COPILOT:
-        return replace(caller, passes="use")
+    if event.host is CURSOR:
+        delivery = replace(delivery, call_id=event.text("tool_use_id") or None)
+    elif event.host is COPILOT and hooked is not COPILOT:
+        delivery = replace(delivery, stop="second")
     # A patch that Codex finds in a shell command comes a second time, as that command's child.
-    if event.host is CODEX and event.text("tool_name") == "apply_patch":
-        return replace(caller, passes="use") if event.text("parent_tool_use_id") else caller
-    return caller
+    elif event.host is CODEX and event.text("tool_name") == "apply_patch":
+        delivery = replace(delivery, stop="second" if event.text("parent_tool_use_id") else "first")
+    return replace(caller, patience=event.host.patience, reports_back=True, delivery=delivery)
 
 
 def _take_note(

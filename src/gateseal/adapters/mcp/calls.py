@@ -19,9 +19,9 @@ from gateseal.adapters.mcp.catalogue import Catalogue, Definition
 from gateseal.adapters.mcp.messages import CALL, READ, Message, members
 from gateseal.adapters.mcp.outcomes import Outcomes
 from gateseal.errors import GatesealError
-from gateseal.gate import Answer, Caller, Keeper, Result
+from gateseal.gate import Answer, Caller, Delivery, Keeper, Result, Round
 from gateseal.gate.messages import describe_fault, faulted
-from gateseal.gate.rounds import covers_next_round
+from gateseal.gate.repeats import fingerprint
 from gateseal.text import sha256
 
 SECONDS_BETWEEN_ROUNDS = 600
@@ -36,7 +36,6 @@ class Release:
 
     action: Action
     answer: Answer
-    definition: Definition | None
     rounds: int = 1
 
 
@@ -56,7 +55,7 @@ class Calls:
         self.catalogue = Catalogue()
         self._keeper = keeper
         self._name = name
-        self._caller = Caller(patience=patience, passes="use")
+        self._caller = Caller(patience=patience, delivery=Delivery(stop="second"))
         self._cwd = os.getcwd()
         self._session = f"mcp-{os.urandom(8).hex()}"
         self._lock = threading.Lock()
@@ -94,20 +93,8 @@ class Calls:
             self._caller, patience=patience, present=present, on_wait=on_wait, definition=text
         )
         if carried := _carried_over(request):
-            if release := self._resume(request, action, definition, caller):
-                return release
-            # Nobody invited this round. What it carries may change what the server does, so it
-            # is an action of its own, which no approval of the plain call covers.
-            note = "The call carries answers or state that the server did not ask for."
-            evidence = Evidence(
-                "mcp", " and ".join(carried), sha256(strictjson.dumps(carried)), note
-            )
-            action = structs.replace(action, evidence=(evidence,))
-            caller = structs.replace(caller, passes=None)
-        answer = self._keeper.admit(action, caller)
-        if answer.decision != "allow":
-            return answer.message
-        return Release(action, answer, definition)
+            return self._admit_round(action, caller, carried)
+        return _released(action, self._keeper.admit(action, caller))
 
     def refuse(self, fault: Exception, request: Message | None = None) -> str:
         """Seal the refusal of what could not be judged. Returns what to tell the agent."""
@@ -189,33 +176,29 @@ class Calls:
             risks=definition.risks if definition else (),
         )
 
-    def _resume(
-        self, request: Message, action: Action, definition: Definition | None, caller: Caller
-    ) -> Release | None:
+    def _admit_round(
+        self, action: Action, caller: Caller, carried: dict[str, Any]
+    ) -> Release | str:
+        """A request that carries answers or state. The server may have invited it, or not."""
         self._give_up_beyond(MOST_UNFINISHED)
-        release = self._take_invitation(action, request.params.get("requestState"))
-        if release is None:
-            return None
-        covered = False
-        try:
-            covered = release.definition == definition and covers_next_round(
-                self._keeper, release.action, release.answer, release.rounds, caller
-            )
-        finally:
-            if covered:
-                release.rounds += 1
-            else:
-                why = "Its next round had to be judged afresh."
-                self.finish(release, Result("unknown", error=why))
-        return release if covered else None
+        first = self._take_invitation(action, carried.get("requestState"))
+        # What it carries may change what the server does. So unless its first round covers it, it
+        # is an action of its own, which no approval of the plain call covers.
+        note = "The call carries answers or state that the server did not ask for."
+        evidence = Evidence("mcp", " and ".join(carried), sha256(strictjson.dumps(carried)), note)
+        action = structs.replace(action, evidence=(evidence,))
+        delivery = Delivery(round=Round(first.answer.seq, first.rounds + 1) if first else None)
+        answer = self._keeper.admit(action, structs.replace(caller, delivery=delivery))
+        if first is None or answer.seq != first.answer.seq:
+            return _released(action, answer)
+        first.rounds += 1
+        return first
 
     def _take_invitation(self, action: Action, state: object) -> Release | None:
-        arguments = strictjson.dumps(action.input)
+        call = fingerprint(action)
         with self._lock:
             for invitation in self._invitations:
-                first = invitation.release.action
-                same_call = first.tool == action.tool and invitation.state == state
-                if same_call and strictjson.dumps(first.input) == arguments:
+                if invitation.state == state and fingerprint(invitation.release.action) == call:
                     self._invitations.remove(invitation)
                     return invitation.release
         return None
@@ -231,6 +214,10 @@ class Calls:
                 lost.append(self._tasks.pop(next(iter(self._tasks))))
         for release in lost:
             self.finish(release, Result("unknown", error="The client never saw it through."))
+
+
+def _released(action: Action, answer: Answer) -> Release | str:
+    return Release(action, answer) if answer.decision == "allow" else answer.message
 
 
 def _carried_over(request: Message) -> dict[str, Any]:

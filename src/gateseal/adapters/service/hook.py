@@ -6,7 +6,8 @@ from contextlib import suppress
 from gateseal.adapters.hooks import respond
 from gateseal.adapters.service import client
 from gateseal.adapters.service.lifecycle import cycle_socket, start_service
-from gateseal.gate import Caller, Keeper, is_isolated, keeper_for
+from gateseal.gate import Caller, Delivery, Keeper, is_isolated, keeper_for
+from gateseal.gate.remote import RemoteKeeper
 from gateseal.home import Home
 
 
@@ -27,14 +28,12 @@ def decide_here(
     host, home, *policy = arguments
     if not is_isolated():
         start_service(Home(home))
-    caller = Caller(present=present, request=nonce)
+    caller = Caller(present=present, delivery=Delivery(nonce))
     return _answer(host, home, policy[0] if policy else None, payload, caller)
 
 
 def _keeper(home: str | None, policy: str | None, cycle: int | None) -> Keeper:
     if cycle is not None and not is_isolated() and cycle_socket(Home(home), cycle).exists():
-        from gateseal.gate.remote import RemoteKeeper
-
         return RemoteKeeper(cycle_socket(Home(home), cycle))
     return keeper_for(home, policy)
 

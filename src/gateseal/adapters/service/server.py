@@ -17,10 +17,9 @@ from gateseal.adapters.service import client
 from gateseal.adapters.service.lifecycle import CLIENT, cycle_socket, socket_of, take_lock
 from gateseal.adapters.service.listener import Fields, Listener, Peer
 from gateseal.errors import HomeError
-from gateseal.gate import Caller, Gatekeeper, Keeper
-from gateseal.gate.caller import cycle_in
-from gateseal.gate.keeper import RUN_SOCKET
-from gateseal.gate.remote import answer_request
+from gateseal.gate import Caller, Delivery, Gatekeeper, Keeper
+from gateseal.gate.interface import cycle_in
+from gateseal.gate.remote import RUN_SOCKET, answer_request
 from gateseal.home import Home
 from gateseal.policy import PolicySource
 
@@ -48,7 +47,7 @@ class _HookRequest(Struct, frozen=True):
         return cls(file, int(installed), nonce, host, policy, environment, payload)
 
     def answer(self, keeper: Callable[[], Keeper], caller: Caller) -> Fields:
-        caller = msgspec.structs.replace(caller, request=self.nonce)
+        caller = msgspec.structs.replace(caller, delivery=Delivery(self.nonce))
         reply = respond(self.host, self.payload, keeper, caller)
         return b"%d" % reply.code, reply.stdout.encode(), reply.stderr.encode()
 

@@ -25,13 +25,24 @@ from gateseal.agents.remediation.service import ServiceError
 from gateseal.agents.remediation.verdicts import Verdict, VerdictFile
 from gateseal.clock import SECOND
 from gateseal.gate import Answer, Gatekeeper, Result
+from gateseal.ledger.kinds import Planned
 from gateseal.ledger.masking import mask_value
+from gateseal.store.working import Topic
 from gateseal.text import count_of, sha256
 
 NO_CREDENTIALS = f"There are no Jira credentials. To post, set {', '.join(VARIABLES)}."
 
 Admit = Callable[[Action], Answer]
 """The gate's `admit`, with whatever way of reaching a person the caller has."""
+
+
+class _KeptAdvice(msgspec.Struct, frozen=True):
+    seq: int
+    """Of the plan, so that the advice is erased with it."""
+    advice: Advice
+
+
+_ADVICE = Topic("advice", _KeptAdvice)
 
 
 def mode_of(model: object | None) -> str:
@@ -133,21 +144,21 @@ class Run:
 
     def _advice(self, model: Model, verdict: Verdict) -> Advice:
         """Asked again, a model would word it differently, and the grant would not fit."""
-        kept = self._keeper.home.store.recall("advice", _memo(model.name, verdict), clock.now())
-        return msgspec.convert(kept["advice"], Advice) if kept else model.advise(verdict)
+        kept = self._keeper.home.store.recall(_ADVICE, _memo(model.name, verdict), clock.now())
+        return kept.advice if kept else model.advise(verdict)
 
     def _seal_plan(self, budget: int, advice_kept: int) -> None:
         file, mode = self._file, mode_of(self._model)
         origin = "signed" if file.signer else "unchecked"
-        data = {
-            "mode": mode,
-            "origin": origin,
-            "producer": file.signer.did if file.signer else None,
-            "rehearsal": self._jira is None,
-            "budget": budget,
-            "verdicts": len(file.verdicts),
-            "proposals": len(self.drafts),
-        }
+        data = Planned(
+            mode=mode,
+            origin=origin,
+            producer=file.signer.did if file.signer else None,
+            rehearsal=self._jira is None,
+            budget=budget,
+            verdicts=len(file.verdicts),
+            proposals=len(self.drafts),
+        )
         passed_over: dict[str, list[str]] = {}
         for report in self._entries:
             if isinstance(report, Report):
@@ -159,14 +170,13 @@ class Run:
             "file_sha256": file.sha256,
             "passed_over": passed_over,
         }
-        with self._keeper.home.writer.entry() as entry:
-            seq = entry.seal("planned", data, mask_value(detail))
+        with self._keeper.journal() as entry:
+            seq = entry.seal(data, mask_value(detail))
             for draft in self.drafts:
                 if advised := self._advised.get(draft.key):
-                    # With `seq` in it, the memo goes when that record's detail is erased.
-                    kept = {"seq": seq, "advice": advised.advice}
+                    kept = _KeptAdvice(seq, advised.advice)
                     memo = _memo(advised.model, draft.verdict)
-                    entry.store.remember("advice", memo, kept, entry.now + advice_kept)
+                    entry.store.remember(_ADVICE, memo, kept, entry.now + advice_kept)
 
 
 def _memo(model: str, verdict: Verdict) -> str:

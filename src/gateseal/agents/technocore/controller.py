@@ -21,9 +21,11 @@ from gateseal.gate import Gatekeeper
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.policy.capabilities import SCHEMA, Capabilities, Grant
+from gateseal.store.working import Topic
 from gateseal.text import sha256
 
 GRANT = Grant(True, ("/ping", "/status", "/about", "/help"), (), max_requests_per_hour=10)
+_NONCES = Topic("technocore-controller", int)
 
 
 def grant(did: str, path: Path) -> None:
@@ -44,7 +46,7 @@ def send_command(
         raise InputError("That mailbox is the controller's own. Give another --identity.")
     mailbox.cursor()
     room = Room(mailbox.config.base_url, mailbox.config.room, waiter)
-    with keeper.home.store.transaction():
+    with keeper.journal():
         nonce = next_nonce(_last_nonce(keeper.home, key.public.did))
         keep_nonce(keeper.home, key.public.did, nonce)
     finding = speak(keeper, mailbox, room, Envelope.sign(key, room.name, nonce, command))
@@ -57,13 +59,13 @@ def speak(keeper: Gatekeeper, mailbox: Mailbox, room: Room, envelope: Envelope) 
     """Write to the responder's room as someone else, once."""
     with open_outbox(keeper, f"the controller of {mailbox.config.did}", remembers=False) as outbox:
         for interrupted in outbox.unsettled():
-            _look(keeper.home, outbox, interrupted, room)
+            _look(outbox, interrupted, room)
         delivery = Delivery(envelope=envelope, after=room.read(limit=1).end)
         answer, action = release(keeper, "send")
         finding = outbox.send(answer, action, delivery.key, delivery, lambda: room.post(envelope))
         if not isinstance(finding, Unknown):
             return finding
-        if isinstance(seen := _look(keeper.home, outbox, outbox.unsettled()[0], room), Landed):
+        if isinstance(seen := _look(outbox, outbox.unsettled()[0], room), Landed):
             return seen
         raise Unsettled(
             f"The message may or may not have been sent: {finding.reason}. It is not tried again."
@@ -71,14 +73,14 @@ def speak(keeper: Gatekeeper, mailbox: Mailbox, room: Room, envelope: Envelope) 
 
 
 def keep_nonce(home: Home, did: str, nonce: int) -> None:
-    home.store.remember("technocore-controller", sha256(did), max(nonce, _last_nonce(home, did)))
+    home.store.remember(_NONCES, sha256(did), max(nonce, _last_nonce(home, did)))
 
 
 def _last_nonce(home: Home, did: str) -> int:
-    return int(home.store.recall("technocore-controller", sha256(did), clock.now()) or 0)
+    return home.store.recall(_NONCES, sha256(did), clock.now()) or 0
 
 
-def _look(home: Home, outbox: Outbox, intent: Intent, room: Room) -> Finding:
+def _look(outbox: Outbox, intent: Intent, room: Room) -> Finding:
     """No cursor waits on a command, so one that is not found is left unknown: it may yet land."""
     seen: Finding = Unknown("the room could not be read")
     with suppress(RoomError):
@@ -86,6 +88,5 @@ def _look(home: Home, outbox: Outbox, intent: Intent, room: Room) -> Finding:
     if isinstance(seen, Landed):
         outbox.settle(intent, seen)
     else:
-        with home.writer.entry() as entry:
-            outbox.give_up(entry, intent, Unknown(seen.reason))
+        outbox.give_up(intent, Unknown(seen.reason))
     return seen

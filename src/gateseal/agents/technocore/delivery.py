@@ -9,7 +9,6 @@ from gateseal.agents.technocore.mailbox import Mailbox
 from gateseal.agents.technocore.protocol import Envelope, Mark
 from gateseal.agents.technocore.room import Deferred, Posted, Room
 from gateseal.errors import GatesealError
-from gateseal.store.writer import Entry
 
 
 class Unsettled(GatesealError):
@@ -63,7 +62,7 @@ class Delivery(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         return Absent("the room's whole history since does not hold it")
 
     def alongside(self, mailbox: Mailbox) -> Alongside:
-        def move_on(entry: Entry, finding: Landed | Absent) -> None:
+        def move_on(finding: Landed | Absent) -> None:
             mailbox.update(deliveries=mailbox.state().deliveries + 1)
             if self.opens and isinstance(finding, Posted):
                 mailbox.update(cursor=finding.mark)

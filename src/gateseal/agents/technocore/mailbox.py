@@ -20,6 +20,7 @@ from gateseal.evidence.receipts.wrapper import Did
 from gateseal.files import KB, read_text, write_atomically
 from gateseal.home import Home
 from gateseal.policy.capabilities import Pseudonyms
+from gateseal.store.working import DamagedState, Topic
 from gateseal.text import sha256
 
 DEFAULT_RESPONDER = "responder"
@@ -58,13 +59,20 @@ class State(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """How many messages went unanswered, by reason, and are in no record yet."""
 
 
+_STATES = Topic("technocore", State)
+_NONCES = Topic("technocore-nonce", int)
+
+
 def new_salt() -> str:
     return os.urandom(32).hex()
 
 
 def has_mailbox(home: Home, identity: str) -> bool:
     """Also if its file is gone, and only its cursor is left."""
-    return config_file(home, identity).exists() or _kept_state(home, identity) is not None
+    try:
+        return config_file(home, identity).exists() or _kept_state(home, identity) is not None
+    except DamagedState:
+        return True
 
 
 def config_file(home: Home, identity: str) -> Path:
@@ -72,7 +80,7 @@ def config_file(home: Home, identity: str) -> Path:
 
 
 class Mailbox:
-    """Changes belong inside a transaction of the store."""
+    """Changes belong inside the gate's `journal`."""
 
     def __init__(self, home: Home, identity: str, config: Config) -> None:
         self.home = home
@@ -114,8 +122,8 @@ class Mailbox:
     def state(self) -> State:
         advice = "Restore the home from a backup, or run `gateseal technocore provision` again."
         try:
-            state = msgspec.convert(_kept_state(self.home, self.identity), State | None)
-        except msgspec.ValidationError:
+            state = _kept_state(self.home, self.identity)
+        except DamagedState:
             raise MailboxError(
                 "state_invalid", f"The cursor is damaged, or from a newer Gateseal. {advice}"
             ) from None
@@ -141,19 +149,19 @@ class Mailbox:
 
     def last_nonce(self, principal: str) -> int:
         """Of a sender's commands, or -1. The server forgets nonces as the room moves on."""
-        nonce = self.home.store.recall("technocore-nonce", self._nonce_key(principal), clock.now())
-        return -1 if nonce is None else int(nonce)
+        nonce = self.home.store.recall(_NONCES, self._nonce_key(principal), clock.now())
+        return -1 if nonce is None else nonce
 
     def note_nonce(self, principal: str, nonce: int) -> None:
         if nonce > self.last_nonce(principal):
-            self.home.store.remember("technocore-nonce", self._nonce_key(principal), nonce)
+            self.home.store.remember(_NONCES, self._nonce_key(principal), nonce)
 
     def _keep(self, state: State) -> None:
-        self.home.store.remember("technocore", sha256(self.identity), state)
+        self.home.store.remember(_STATES, sha256(self.identity), state)
 
     def _nonce_key(self, principal: str) -> str:
         return sha256(f"{self.config.did} {self.config.room} {principal}")
 
 
-def _kept_state(home: Home, identity: str) -> Any:
-    return home.store.recall("technocore", sha256(identity), clock.now())
+def _kept_state(home: Home, identity: str) -> State | None:
+    return home.store.recall(_STATES, sha256(identity), clock.now())

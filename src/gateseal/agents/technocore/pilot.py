@@ -47,7 +47,7 @@ def run_pilot(station: Station, base: str, target: PullRequest | None) -> None:
             responder.handle(Arrival(message, page.mark_of(message)), page.end)
             if probe.nonce is not None:
                 # Or a responder that is open to every signer would answer it later.
-                with station.home.store.transaction():
+                with station.keeper.journal():
                     station.mailbox.note_nonce(names.principal(probe.sender), probe.nonce)
         messages = room.history(start).messages
     asked = [message.seq for message in messages if message.carries(probes["allowed"])]

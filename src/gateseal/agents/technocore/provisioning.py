@@ -73,8 +73,7 @@ def recover(station: Station, *, retry: bool, give_up: bool) -> None:
         delivery = Delivery.of(intent)
         seen = delivery.look(room)
         if give_up and not isinstance(seen, Landed):
-            with station.home.writer.entry() as entry:
-                outbox.give_up(entry, intent, Unknown(f"given up: {seen.reason}"))
+            outbox.give_up(intent, Unknown(f"given up: {seen.reason}"))
             station.emit("mailbox_given_up", reason=seen.reason)
             return
         if isinstance(seen, Unknown):
@@ -102,7 +101,7 @@ def _open(station: Station, outbox: Outbox) -> None:
     end = room.read(limit=1).end
     answer, action = release(station.keeper, "provision")
     mailbox.save_config()
-    with station.home.store.transaction():
+    with station.keeper.journal():
         mailbox.start_state()
     delivery = Delivery(envelope=station.sign(marker_text(mailbox.config)), after=end, opens=True)
     finding = outbox.send(

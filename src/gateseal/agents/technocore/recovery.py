@@ -24,9 +24,8 @@ def recover_delivery(station: Station, consent: Consent) -> None:
         if isinstance(seen, Landed):
             _found(station, outbox, intent, seen, consent)
         elif consent == "give up":
-            with station.home.writer.entry() as entry:
-                outbox.give_up(entry, intent, Unknown(f"given up: {seen.reason}"))
-                delivery.close(station.mailbox)
+            given_up = Unknown(f"given up: {seen.reason}")
+            outbox.give_up(intent, given_up, lambda: delivery.close(station.mailbox))
             station.emit("delivery_given_up", reason=seen.reason)
         elif isinstance(seen, Absent):
             _absent(station, outbox, intent, seen, consent)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from gateseal import clock
 from gateseal.action import Action
 from gateseal.agents.outbox import Absent, Finding, Landed, Outbox, Unknown
 from gateseal.agents.technocore.access import STRANGERS, Access, reason_against
@@ -23,8 +22,8 @@ from gateseal.evidence.receipts.github import GitHubError, RateLimited, issue_pr
 from gateseal.evidence.receipts.pull_request import PullRequest
 from gateseal.evidence.receipts.wrapper import canonical
 from gateseal.gate import Answer, Caller, Result
-from gateseal.gate.judging import FAULT_RULE
-from gateseal.gate.parcels import collect
+from gateseal.gate import Delivery as Delivered
+from gateseal.gate.judge import FAULT_RULE
 from gateseal.text import sha256
 
 StartAt = Literal["latest", "saved", "zero"]
@@ -83,7 +82,7 @@ class Responder:
                         self._latest_reply = 0
                 inbox.keep_up(self._latest_reply)
         if self._outbox and self._mailbox.state().unsealed:
-            with self._station.home.writer.entry() as entry:
+            with self._keeper.journal() as entry:
                 self._unanswered.seal_counts(entry)
         self._emit("stopped")
 
@@ -106,7 +105,7 @@ class Responder:
             self._reply(self._outbox, answer, action, request, arrival, room_end)
         else:
             reason = reason or ("not_approved" if answer.ticket else "denied_by_policy")
-            with self._station.home.writer.entry() as entry:
+            with self._keeper.journal() as entry:
                 self._unanswered.take_room(entry)
                 self._move_past(arrival, reason)
             self._emit("ignored", **self._facts(message), reason=reason)
@@ -121,7 +120,7 @@ class Responder:
             start = saved if start_at == "saved" or state.has_run else page.end
         if self._outbox:
             is_same_room = start.seq <= page.end.seq and not start.is_contradicted_by(page)
-            with self._station.home.store.transaction():
+            with self._keeper.journal():
                 self._mailbox.update(cursor=start, has_run=True)
                 for message in page.messages:
                     if message.sender == state.did and self._senders.is_authentic(message):
@@ -151,7 +150,7 @@ class Responder:
             f"{action.principal} {arrival.mark} {self._mailbox.state().deliveries} "
             f"{self._keeper.policy.current().hash}"
         )
-        answer = self._keeper.admit(action, Caller(request=request, patience=0))
+        answer = self._keeper.admit(action, Caller(delivery=Delivered(nonce=request), patience=0))
         while answer.ticket and not self._lapses(answer, answer.ticket, arrival.message):
             self._reread_policy(action)
             answer = self._keeper.admit(action, Caller(patience=0))
@@ -162,18 +161,16 @@ class Responder:
 
     def _lapses(self, hold: Answer, ticket: str, message: Message) -> bool:
         """Wait for a person, with later messages waiting behind. True if nobody answered."""
-        waiter, store = self._station.waiter, self._station.home.store
-        waiting = store.ticket(ticket, clock.now())
-        if waiting is None or waiting.state != "open":
+        waiter, state = self._station.waiter, self._keeper.ticket_state(ticket)
+        if state != "open":
             return False  # a hold from before a restart
         self._emit("held", **self._facts(message), ticket=ticket)
         if not waiter.endless:
             raise NotReleased(hold)
-        while waiting and waiting.state == "open":
+        while state == "open":
             waiter.sleep(_TICKET_POLL_SECONDS)
-            collect(self._station.home)
-            waiting = store.ticket(ticket, clock.now())
-        return waiting is None
+            state = self._keeper.ticket_state(ticket)
+        return state is None
 
     def _reply(
         self,
@@ -188,7 +185,7 @@ class Responder:
         text = self._observe(request.target) if request.target else REPLIES[request.command or ""]
         if isinstance(text, Absent):
             self._keeper.finish(answer.seq, action, Result("failed", error=text.reason))
-            with self._station.home.store.transaction():
+            with self._keeper.journal():
                 self._move_past(arrival, text.reason)
             self._emit("receipt_failed", **facts, reason=text.reason)
             return
@@ -254,7 +251,7 @@ class Responder:
     def _ignore(self, arrival: Arrival, reason: str) -> None:
         facts = self._facts(arrival.message)
         if self._outbox:
-            with self._station.home.writer.entry() as entry:
+            with self._keeper.journal() as entry:
                 if reason != "own_message":  # each has its records already
                     self._unanswered.add(entry, reason, 1, facts)
                 self._move_past(arrival, reason)
@@ -264,7 +261,7 @@ class Responder:
         self, cursor: Mark, reason: str, facts: Mapping[str, int], count: int = 1
     ) -> None:
         if self._outbox:
-            with self._station.home.writer.entry() as entry:
+            with self._keeper.journal() as entry:
                 self._unanswered.add(entry, reason, count, facts)
                 self._mailbox.update(cursor=cursor)
 

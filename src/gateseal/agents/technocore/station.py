@@ -53,7 +53,7 @@ class Station:
 
     def sign(self, text: str) -> Envelope:
         """Its nonce is durable before the envelope exists."""
-        with self.home.store.transaction():
+        with self.keeper.journal():
             nonce = next_nonce(self.mailbox.state().nonce)
             self.mailbox.update(nonce=nonce)
         return Envelope.sign(self.key, self.room.name, nonce, text)

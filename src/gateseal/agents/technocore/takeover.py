@@ -41,12 +41,11 @@ from gateseal.errors import GatesealError, HomeError, InputError
 from gateseal.evidence.receipts.identities import load_identity
 from gateseal.evidence.receipts.wrapper import Did
 from gateseal.files import MB, read_text
-from gateseal.gate import Gatekeeper, Result
+from gateseal.gate import Gatekeeper, Journal, Result
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 from gateseal.policy.capabilities import Pseudonyms
 from gateseal.policy.evaluator import shared_counter
-from gateseal.store.writer import Entry
 from gateseal.text import decode, sha256
 
 T = TypeVar("T")
@@ -138,7 +137,7 @@ def take_over(
             nonce = max(int(old.provision_nonce), *(each or 0 for each in used))
             answer, action = release(keeper, "take-over")
             mailbox.save_config()
-            with home.writer.entry() as entry:
+            with keeper.journal() as entry:
                 mailbox.start_state(cursor=cursor, nonce=nonce, has_run=cursor is not None)
                 _charge_quotas(entry, state, mailbox.names)
                 if delivery:
@@ -148,7 +147,7 @@ def take_over(
     then = "recover" if cursor is None else "recover-delivery" if delivery else "run"
     emit("taken_over", did=old.did, room=old.room, cursor=cursor and cursor.seq, next=then)
     if (folder / "controller-identity.json").exists():
-        _take_controller(home, folder, emit)
+        _take_controller(keeper, folder, emit)
 
 
 def _read(path: Path, shape: type[T]) -> T:
@@ -204,7 +203,7 @@ def _read_delivery(path: Path, old: _Config, cursor: Mark | None) -> Delivery | 
     )
 
 
-def _charge_quotas(entry: Entry, state: _State, names: Pseudonyms) -> None:
+def _charge_quotas(entry: Journal, state: _State, names: Pseudonyms) -> None:
     for did, times in state.capability_requests.items():
         counter = shared_counter(names.principal(did), HOUR // SECOND)
         for moment in (seconds * SECOND for seconds in times):
@@ -252,16 +251,16 @@ def _from_keychain(item: _Custody) -> bytes:
         ) from None
 
 
-def _take_controller(home: Home, folder: Path, emit: Emit) -> None:
+def _take_controller(keeper: Gatekeeper, folder: Path, emit: Emit) -> None:
     """The responder is whole without it, so a failure here is reported and undoes nothing."""
     try:
         public = _read_identity(folder / "controller-identity.json")
         state_file = folder / "controller-state.json"
         nonces = _read(state_file, _State).nonces if state_file.exists() else {}
-        _take_key(home, CONTROLLER, public, None)
+        _take_key(keeper.home, CONTROLLER, public, None)
     except GatesealError as error:
         emit("controller_not_taken_over", reason=str(error))
         return
-    with home.store.transaction():
-        keep_nonce(home, public.did, max(nonces.values(), default=0))
+    with keeper.journal():
+        keep_nonce(keeper.home, public.did, max(nonces.values(), default=0))
     emit("controller_taken_over", did=public.did)

@@ -8,17 +8,19 @@ from typing import Annotated
 import typer
 
 from gateseal.approval.attention import Inattentive
+from gateseal.approver import open_desk
+from gateseal.approver.keys import usable_key_files
 from gateseal.cli import terminal
-from gateseal.cli.approver_keys import unlock, usable_key_files
+from gateseal.cli.approver_keys import unlock
 from gateseal.cli.options import ApproverOption, HomeOption, JsonOption
 from gateseal.cli.output import say, say_json, say_table, warn
 from gateseal.cli.review import age_of, review
 from gateseal.clock import format_time
-from gateseal.errors import InputError, VerificationError
-from gateseal.gate.desk import Desk, NotEnrolled
+from gateseal.errors import InputError, Unreachable, VerificationError
+from gateseal.gate.answers import NotEnrolled
+from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from gateseal.keys import SigningKey
-from gateseal.store.faults import Unreachable
 from gateseal.store.tickets import Ticket
 from gateseal.text import shorten
 
@@ -31,7 +33,7 @@ _RETRY_SECONDS = 1
 @app.command()
 def pending(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List the actions that are waiting for a person."""
-    queue = Desk(Home(home)).queue()
+    queue = open_desk(Home(home)).queue()
     if as_json:
         say_json([_as_data(ticket) | ({"gate": gate} if gate else {}) for ticket, gate in queue])
     elif queue:
@@ -56,7 +58,7 @@ def approve(
     home: HomeOption = None,
 ) -> None:
     """Read a held action, and sign for it or reject it."""
-    desk = Desk(Home(home))
+    desk = open_desk(Home(home))
     named = [desk.fetch(ticket).ticket] if ticket else None
     if not (named or watch or desk.pending()):
         say("Nothing is waiting. `gateseal approve --watch` stays for what comes.")
@@ -80,7 +82,7 @@ def reject(
     home: HomeOption = None,
 ) -> None:
     """Turn down a held action, or withdraw an approval that has not been used."""
-    Desk(Home(home)).reject(ticket, message)
+    open_desk(Home(home)).reject(ticket, message)
     say(f"Rejected {ticket}.")
 
 

@@ -5,21 +5,23 @@ from typing import Annotated
 import typer
 
 from gateseal.approval.proof import approver_for
+from gateseal.approver.enrolment import (
+    enrolled_names,
+    find_offer,
+    offer_new_key,
+    require_free_name,
+    sign_for,
+)
 from gateseal.cli.approver_keys import (
     enrol,
-    enrol_by_key,
     new_passphrase,
-    signed_change,
     unlock_sponsor,
 )
 from gateseal.cli.options import ApproverOption, HomeOption, JsonOption, parse_key
 from gateseal.cli.output import say, say_json, say_table
 from gateseal.cli.terminal import ask, require_terminal
 from gateseal.errors import ApprovalError, InputError
-from gateseal.gate.approvers import change_roster, load_roster
 from gateseal.home import Home
-from gateseal.keys import SigningKey, custody
-from gateseal.web.offers import Offer, enrolled_names, find_offer, leave_offer, require_free_name
 
 app = typer.Typer()
 approver = typer.Typer(no_args_is_help=True, help="Enrol, list and remove approvers.")
@@ -41,13 +43,14 @@ def add(
     """Enrol an approver. The first is taken on trust; an existing one signs for each other."""
     gate_home = Home(home)
     require_free_name(gate_home, name)
-    enrolled = load_roster(gate_home).approvers.values()
+    enrolled = gate_home.roster().approvers.values()
     if key is not None:
         public = parse_key(key)
         if enrolled:
             require_terminal("Signing for an approver")
         signer = unlock_sponsor(gate_home, sponsor) if enrolled else None
-        enrol_by_key(gate_home, name, public, signer)
+        sign_for(gate_home, "added", approver_for(public), name, signer)
+        say(f"Enrolled {name} as {public.did}.")
         return
     require_terminal("Choosing a passphrase")
     if enrolled and all(each.is_passkey for each in enrolled):
@@ -69,8 +72,7 @@ def accept(
     where = f"at {offer.approver.origin}" if offer.approver.origin else "in a terminal"
     say(f"This lets {offer.name} approve actions {where}.")
     say(f"Go on only if your own device shows the code {offer.code}.")
-    change = signed_change(gate_home, "added", offer.approver, unlock_sponsor(gate_home, sponsor))
-    change_roster(gate_home, change, offer.name)
+    sign_for(gate_home, "added", offer.approver, offer.name, unlock_sponsor(gate_home, sponsor))
     say(f"Enrolled {offer.name} as {offer.approver.key}.")
 
 
@@ -95,9 +97,8 @@ def remove(name: Name, sponsor: ApproverOption = None, home: HomeOption = None) 
     if key is None:
         raise InputError(f"There is no approver named {name}. See `gateseal approver list`.")
     require_terminal("Removing an approver")
-    leaving = load_roster(gate_home).require(key)
-    change = signed_change(gate_home, "removed", leaving, unlock_sponsor(gate_home, sponsor))
-    change_roster(gate_home, change, enrolled[key])
+    leaving = gate_home.roster().require(key)
+    sign_for(gate_home, "removed", leaving, enrolled[key], unlock_sponsor(gate_home, sponsor))
     say(f"Removed {name}.")
 
 
@@ -116,10 +117,6 @@ def reset(name: Name, home: HomeOption = None) -> None:
 
 
 def _offer(home: Home, name: str) -> None:
-    """A passkey cannot sign in a terminal, so the new key waits for one in the console."""
-    passphrase = new_passphrase(name)
-    key = SigningKey.generate()
-    custody.save_encrypted_key(home.approver_key_file(name), key, passphrase)
-    leave_offer(home, offer := Offer(name, approver_for(key.public)))
+    offer = offer_new_key(home, name, new_passphrase(name))
     say(f"{name} is not enrolled yet: an existing passkey has to sign for it.")
     say(f"On the Approvers page of `gateseal console`, type the code {offer.code}")

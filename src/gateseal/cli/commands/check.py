@@ -16,7 +16,7 @@ from gateseal.cli.output import say_json, warn
 from gateseal.errors import InputError, PolicyError
 from gateseal.files import open_to_read, read_lines
 from gateseal.gate import Caller
-from gateseal.gate.judging import fault_ruling, policy_without_a_home, preview
+from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview
 from gateseal.home import Home
 from gateseal.policy import Policy, Ruling, action_from_context
 

@@ -8,7 +8,6 @@ import typer
 from gateseal.cli.options import HomeOption, JsonOption
 from gateseal.cli.output import say, say_json, warn
 from gateseal.extras import needing
-from gateseal.gate.approvers import load_roster
 from gateseal.home import Home
 
 app = typer.Typer()
@@ -43,7 +42,7 @@ def console(
     gate_home = Home(home)
 
     def announce(links: list[str]) -> None:
-        if not load_roster(gate_home).approvers:
+        if not gate_home.roster().approvers:
             warn("Warning: there is no approver yet. Whoever opens the link can become the first.")
         if as_json:
             say_json({"links": links})

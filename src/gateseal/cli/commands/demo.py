@@ -16,10 +16,10 @@ from gateseal.approval.attention import attest, challenge_for, reading_floor
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
+from gateseal.approver.enrolment import change_roster
 from gateseal.cli.output import say
 from gateseal.errors import VerificationError
 from gateseal.gate import Answer, Caller, Gatekeeper, Result
-from gateseal.gate.approvers import change_roster
 from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from gateseal.keys import SigningKey

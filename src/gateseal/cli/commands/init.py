@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from gateseal.cli.approver_keys import enrol_by_key, offer_first_enrolment
+from gateseal.approval.proof import approver_for
+from gateseal.approver.enrolment import sign_for
+from gateseal.cli.approver_keys import offer_first_enrolment
 from gateseal.cli.options import HomeOption, parse_key
 from gateseal.cli.output import say
 from gateseal.errors import ApprovalError, InputError
-from gateseal.gate.approvers import load_roster
 from gateseal.home import Home, require_name
 from gateseal.keys import PublicKey
 from gateseal.keys.custody import read_key_file
@@ -96,9 +97,10 @@ def _stop_service(home: Home) -> None:
 
 
 def _enrol_first(home: Home, name: str, key: PublicKey) -> None:
-    enrolled = load_roster(home).approvers
+    enrolled = home.roster().approvers
     if not enrolled:
-        enrol_by_key(home, name, key, None)
+        sign_for(home, "added", approver_for(key), name, None)
+        say(f"Enrolled {name} as {key.did}.")
     elif key.did not in enrolled:
         raise ApprovalError(
             f"This gate has an approver already, who has to sign for {name}: with "

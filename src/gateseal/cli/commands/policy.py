@@ -24,7 +24,7 @@ from gateseal.errors import GatesealError, InputError
 from gateseal.evidence import policy_history as history
 from gateseal.files import write_atomically
 from gateseal.gate import Caller
-from gateseal.gate.judging import policy_without_a_home, surroundings_for
+from gateseal.gate.judge import policy_without_a_home, surroundings_for
 from gateseal.home import Home
 from gateseal.policy import STARTER, Policy, contract, project_policy
 from gateseal.policy.loading import Loader

@@ -15,8 +15,10 @@ import typer
 
 from gateseal.action import Action
 from gateseal.approval.attention import Inattentive
+from gateseal.approver import open_desk
+from gateseal.approver.keys import usable_key_files
 from gateseal.cli import terminal
-from gateseal.cli.approver_keys import offer_first_enrolment, unlock, usable_key_files
+from gateseal.cli.approver_keys import offer_first_enrolment, unlock
 from gateseal.cli.options import (
     EXIT_FAILED,
     EXIT_FOR_DECISION,
@@ -30,8 +32,6 @@ from gateseal.cli.output import say, say_json, warn
 from gateseal.cli.review import review
 from gateseal.errors import ApprovalError, GatesealError, HomeError, InputError
 from gateseal.gate import Answer, Caller, Gatekeeper, keeper_for
-from gateseal.gate.approvers import load_roster
-from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from gateseal.text import count_of, shorten, visible
 
@@ -248,7 +248,7 @@ def _asker(home: Home, approver: str | None) -> Callable[[str], bool] | None:
         if approver:
             raise
         return None  # the approvers are elsewhere, or use passkeys
-    desk, key = Desk(home), functools.cache(lambda: unlock(key_files))
+    desk, key = open_desk(home), functools.cache(lambda: unlock(key_files))
 
     def ask(ticket: str) -> bool:
         for _ in range(_REVIEW_TRIES):
@@ -294,6 +294,6 @@ def _conclude(reports: "list[Report]", budget: int, named_home: Path | None, hom
     say(f"\n{tally}." if tally else "There is nothing to do.")
     if counts["held"]:
         option = f" --home {shlex.quote(str(home.path))}" if named_home else ""
-        if not load_roster(home).approvers:
+        if not home.roster().approvers:
             say(f"Nobody can approve yet. First run `gateseal approver add NAME{option}`.")
         say(f"Run `gateseal approve{option}`, and then this command again from the same folder.")

@@ -19,7 +19,7 @@ from gateseal.cli.options import (
 from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
 from gateseal.gate import Caller, is_isolated, keeper_for
-from gateseal.gate.judging import fault_ruling, policy_without_a_home, preview
+from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview
 from gateseal.home import Home
 from gateseal.policy import Ruling
 from gateseal.text import shorten, visible

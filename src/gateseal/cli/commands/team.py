@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateseal.approval.proof import PASSKEY_NAME, Approver, approver_for, prove
-from gateseal.approval.roster import ChangeKind, Roster, RosterChange
-from gateseal.cli.approver_keys import unlock, usable_key_files
+from gateseal.approval.proof import PASSKEY_NAME, Approver, approver_for
+from gateseal.approver.enrolment import change_elsewhere
+from gateseal.approver.keys import usable_key_files
+from gateseal.cli.approver_keys import unlock
 from gateseal.cli.options import ApproverOption, HomeOption, JsonOption, parse_key
 from gateseal.cli.output import say, say_json, say_table, warn
 from gateseal.cli.terminal import require_terminal
 from gateseal.errors import ApprovalError, InputError, VerificationError
 from gateseal.files import write_atomically
-from gateseal.gate.approvers import approver_names, load_roster
-from gateseal.gate.fleet import Fleet, Member, Pin, open_member, save_trusted_gates, trusted_gates
-from gateseal.gate.parcels import Enrolment, collect, read_message
+from gateseal.gate.relayed import collect
 from gateseal.home import Home, require_name
-from gateseal.keys import SigningKey
+from gateseal.team.fleet import Fleet, Pin, open_member, save_trusted_gates, trusted_gates
 from gateseal.text import count_of
 
 if TYPE_CHECKING:
@@ -124,15 +123,16 @@ def distrust(name: GateArgument, home: HomeOption = None) -> None:
 def gates(home: HomeOption = None, as_json: JsonOption = False) -> None:
     """List the trusted gates, and the approvers that each has sealed."""
     gate_home, rows = Home(home), []
-    for pin, ledger in Fleet(gate_home).ledgers(trusted_gates(gate_home)).items():
+    fleet = Fleet(gate_home)
+    for pin, ledger in fleet.ledgers(trusted_gates(gate_home)).items():
         try:
             member = open_member(pin, ledger)
             approvers = list(member.roster().approvers)
-            state = "change waiting" if _has_change_waiting(gate_home, member) else "ok"
+            state = "change waiting" if fleet.has_change_waiting(member) else "ok"
         except VerificationError:
             approvers, state = [], "does not verify" if ledger else "missing"
         rows.append({"name": pin.name, "key": pin.key.did, "state": state, "approvers": approvers})
-    names = approver_names(gate_home)
+    names = gate_home.approver_names()
     if as_json:
         say_json(rows)
     elif rows:
@@ -207,13 +207,8 @@ def _named(home: Home, names: list[str] | None) -> list[Pin]:
 
 
 def _own_approver(home: Home, name: str) -> Approver | None:
-    names, enrolled = approver_names(home), load_roster(home).approvers
+    names, enrolled = home.approver_names(), home.roster().approvers
     return next((each for key, each in enrolled.items() if names.get(key) == name), None)
-
-
-def _has_change_waiting(home: Home, member: Member) -> bool:
-    left = home.store.parcels(member.lineage.ledger)
-    return any(isinstance(read_message(text), Enrolment) for _, text in left)
 
 
 def _change_everywhere(
@@ -228,23 +223,11 @@ def _change_everywhere(
     fleet, pins, files = Fleet(home), _named(home, gates), usable_key_files(home, sponsor)
     require_terminal("Changing a gate's approvers")
     say(f"This lets {key} approve actions." if newcomer else f"This stops {key} approving actions.")
-    kind: ChangeKind = "added" if newcomer else "removed"
     signer, refused = unlock(files), 0
     for pin, ledger in fleet.ledgers(pins).items():
         try:
-            member = open_member(pin, ledger)
-            roster = member.roster()
-            # A change is signed as the successor of the last, so one cannot queue behind another.
-            if _has_change_waiting(home, member):
-                raise VerificationError(
-                    "an earlier change is waiting for `gateseal team sync` there"
-                )
-            if (key in roster.approvers) == bool(newcomer):
-                say(f"{pin.name}: nothing to change.")
-                continue
-            change = _signed(roster, kind, newcomer or roster.require(key), signer)
-            fleet.send(member, Enrolment(change, name))
-            say(f"{pin.name}: left for the gate to seal.")
+            sent = change_elsewhere(fleet, open_member(pin, ledger), key, name, newcomer, signer)
+            say(f"{pin.name}: {'left for the gate to seal' if sent else 'nothing to change'}.")
         except VerificationError as error:
             refused += 1
             warn(f"{pin.name}: not changed: {str(error).rstrip('.')}.")
@@ -252,10 +235,3 @@ def _change_everywhere(
     say("A gate seals a change at its next held action. `gateseal team gates` shows which have.")
     if refused:
         raise ApprovalError(f"{count_of(refused, 'gate')} could not be changed.")
-
-
-def _signed(roster: Roster, kind: ChangeKind, approver: Approver, key: SigningKey) -> RosterChange:
-    proof = prove(key, roster.message_for(kind, approver))
-    change = RosterChange(kind, approver, key.public.did, proof)
-    roster.check(change)
-    return change

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gateseal.action import Action
 from gateseal.effects import Effect, Surroundings, effects_of
-from gateseal.gate.judging import FAULT_RULE
+from gateseal.gate.judge import FAULT_RULE
 from gateseal.ledger.details import MOST_EFFECTS
 from gateseal.ledger.records import Body, Record
 from gateseal.policy import Policy, Reason, Ruling, decide

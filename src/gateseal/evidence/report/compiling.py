@@ -20,12 +20,12 @@ from gateseal.evidence.verifying.deriving import (
     follow_verified,
 )
 from gateseal.evidence.witness import anchoring_status
-from gateseal.gate.fleet import Member
 from gateseal.home import Home
 from gateseal.ledger.anchors import Anchors
 from gateseal.ledger.records import Record
 from gateseal.ledger.verify import LedgerVerification
 from gateseal.policy import Policy
+from gateseal.team.fleet import Member
 
 _LISTED = 1000
 """Of each kind of event, the latest. Only CSV lists them all."""

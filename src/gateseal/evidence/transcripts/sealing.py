@@ -16,12 +16,15 @@ from gateseal.evidence.transcripts.reading import NotATranscript, Transcript
 from gateseal.files import MB
 from gateseal.home import Home
 from gateseal.ledger.details import LONGEST_KEPT, describe_input, digest, excerpt, summarise_input
+from gateseal.ledger.kinds import TranscriptItem
 from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Labels
+from gateseal.store.working import Topic
 from gateseal.store.writer import Entry
 from gateseal.text import sha256, shorten
 
-KIND = "transcript"
+_SEALED = Topic("transcript", int)
+"""The `seq` of each item that has been sealed."""
 
 # Hooks wait for the same lock, so a transaction stays short.
 _BATCH_ITEMS, _BATCH_BYTES = 100, 2 * MB
@@ -60,7 +63,7 @@ class Ingested(Struct, kw_only=True):
 
 class _Draft(NamedTuple):
     item: Item
-    data: dict[str, Any]
+    data: TranscriptItem
     detail: dict[str, Any]
 
 
@@ -72,7 +75,7 @@ def ingest(home: Home, path: Path, *, ended: bool = False) -> Ingested:
     for transcript in waiting:
         result.files.append(str(transcript.path))
         abandoned = time.time() - transcript.path.stat().st_mtime > _ABANDONED_SECONDS
-        for batch in _batches(transcript.items(ended=ended or abandoned)):
+        for batch in _batches(result.host, transcript.items(ended=ended or abandoned)):
             sealer.seal(batch)
         result.session = result.session or excerpt(transcript.reader.session, 200)
         result.waiting += len(transcript.reader.waiting)
@@ -108,17 +111,16 @@ class _Sealer:
 
     def _seal_new(self, entry: Entry, draft: _Draft) -> None:
         item, detail = draft.item, draft.detail
-        data = {"host": self._result.host, "after_the_fact": True, **draft.data}
-        links = {"prompt": item.prompt and self._seq_of(entry, item.session, item.prompt)}
+        prompt = self._seq_of(entry, item.session, item.prompt) if item.prompt else None
+        data = replace(draft.data, prompt=prompt)
         if isinstance(item, Call):
             verdict = self._decisions[item.session].account_for(item, detail["input"])
-            links |= verdict._asdict()
+            data = replace(data, **verdict._asdict())
             detail["summary"] = f"{verdict.gate}: {detail['summary']}"
-        data |= {name: value for name, value in links.items() if value is not None}
-        seq = entry.seal(KIND, data, detail, Labels(detail["session"], detail.get("tool")))
-        entry.store.remember(KIND, self._memo(item.session, item.key), seq)
+        seq = entry.seal(data, detail, Labels(detail["session"], detail.get("tool")))
+        entry.store.remember(_SEALED, self._memo(item.session, item.key), seq)
         self._result.sealed += 1
-        self._count(seq, data, detail)
+        self._count(seq, data.members(), detail)
 
     def _meet_again(self, entry: Entry, draft: _Draft, seq: int) -> None:
         if (record := entry.store.record(seq)) is None:
@@ -144,18 +146,17 @@ class _Sealer:
             result.findings.append(Finding(gate, seq, summary, call_id, data.get("decided")))
 
     def _seq_of(self, entry: Entry, session: str, key: str) -> int | None:
-        seq: int | None = entry.store.recall(KIND, self._memo(session, key), entry.now)
-        return seq
+        return entry.store.recall(_SEALED, self._memo(session, key), entry.now)
 
     def _memo(self, session: str, key: str) -> str:
         """It holds nothing of the conversation, so it outlives an erasure, which then lasts."""
         return sha256(f"{self._result.host}\0{session}\0{key}")[:32]
 
 
-def _batches(items: Iterator[Item]) -> Iterator[list[_Draft]]:
+def _batches(host: str, items: Iterator[Item]) -> Iterator[list[_Draft]]:
     batch, size = [], 0
     for item in items:
-        batch.append(draft := _draft(item))
+        batch.append(draft := _draft(host, item))
         size += len(str(draft.detail))
         if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
             yield batch
@@ -164,23 +165,22 @@ def _batches(items: Iterator[Item]) -> Iterator[list[_Draft]]:
         yield batch
 
 
-def _draft(item: Item) -> _Draft:
+def _draft(host: str, item: Item) -> _Draft:
     """Masking is the slow part, so it is done before the lock is taken."""
     detail: dict[str, Any] = {"session": mask(item.session), "time": mask(item.time)}
-    data: dict[str, Any] = {}
+    data = TranscriptItem(host=host, after_the_fact=True, item="call")
     if isinstance(item, Text):
-        data = {"item": item.kind}
+        data = replace(data, item=item.kind)
         detail["text"] = excerpt(item.text, LONGEST_KEPT)
         if len(item.text) > LONGEST_KEPT:
             detail["whole"] = digest(item.text)
         summary = f"{item.kind}: {detail['text']}"
         item = replace(item, text="")
     elif isinstance(item, Usage):
-        data = {"item": "usage", "tokens": item.tokens}
+        data = replace(data, item="usage", tokens=item.tokens)
         detail["model"] = excerpt(item.model, 200)
         summary = f"usage: {item.tokens['input']:,} tokens in, {item.tokens['output']:,} out"
     elif isinstance(item, Call):
-        data = {"item": "call"}
         detail |= {"tool": excerpt(item.tool, 200), "call_id": mask(item.call_id)}
         detail |= {"input": describe_input(item.input), "failed": item.failed}
         if item.output is not None:

@@ -12,12 +12,12 @@ from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.records import verify_records
 from gateseal.evidence.verifying.stores import verify_home, verify_stored
 from gateseal.files import open_to_read
-from gateseal.gate.fleet import Fleet, Pin
 from gateseal.home import Home
 from gateseal.ledger.chain import Verification
 from gateseal.ledger.exports import read_export
 from gateseal.ledger.records import FORMAT, Record
 from gateseal.ledger.verify import LedgerVerification
+from gateseal.team.fleet import Fleet, Pin
 
 _OPENED = '"kind":"opened"'
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from gateseal.errors import HomeError, VerificationError
+from gateseal.errors import HomeError, Unreachable, VerificationError
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.evidence.verifying.records import Progress, reporting, skimmed, verify_records
 from gateseal.home import Home
@@ -13,7 +13,6 @@ from gateseal.ledger.records import Record
 from gateseal.ledger.runs import Run
 from gateseal.ledger.verify import LedgerVerification
 from gateseal.store.base import Ledger
-from gateseal.store.faults import Unreachable
 from gateseal.text import count_of
 
 _NO_DEMANDS = Demands()

@@ -17,8 +17,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 
-from gateseal.errors import HomeError
-from gateseal.store.faults import Unreachable
+from gateseal.errors import HomeError, Unreachable
 from gateseal.store.postgres.address import Address
 from gateseal.text import shorten
 

@@ -10,19 +10,18 @@ disagree, and a gate never sends two different records for one place in its chai
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 from gateseal import clock
-from gateseal.errors import HomeError, VerificationError
+from gateseal.errors import HomeError, Undelivered, Unreachable, VerificationError
 from gateseal.files import MB
 from gateseal.keys import PublicKey
 from gateseal.ledger.records import Labels, Record
-from gateseal.store.base import Ledger, Role, Store
-from gateseal.store.faults import Undelivered, Unreachable
+from gateseal.store.base import Ledger, Role, SharedStore
 from gateseal.store.postgres.address import Address
 from gateseal.store.postgres.batch import Batch, QueueChange, Row
 from gateseal.store.postgres.link import LONG_SECONDS, TIMEOUT_SECONDS, Link
@@ -31,7 +30,7 @@ from gateseal.store.postgres.schema import require_current
 from gateseal.store.postgres.signals import attending, watching
 from gateseal.store.rows import Selection
 from gateseal.store.schema import COMMON_KINDS, WORKING_TABLES
-from gateseal.store.tickets import Parcel, SignedTicket
+from gateseal.store.tickets import SignedTicket
 from gateseal.store.writer import read_lineage, tampered
 from gateseal.text import sha256
 
@@ -47,7 +46,7 @@ _FRESH_SECONDS = 1
 """For this long after the database has answered, a transaction does not ask for its head first."""
 _OUTAGE_SHARED_SECONDS = 2
 _BULKY_BYTES = 32 * MB
-_PARCELS_AT_ONCE = 200
+_MESSAGES_AT_ONCE = 200
 _LANDMARKS_AT_ONCE = 200
 
 
@@ -56,7 +55,7 @@ def _opened(link: Link) -> None:
     link.script("PREPARE deliver AS SELECT gateseal.deliver($1, $2)")
 
 
-class PostgresStore(Store):
+class PostgresStore(SharedStore):
     def __init__(self, path: Path, address: Address, ledger: str, first_key: PublicKey) -> None:
         super().__init__(path, syncing=False)
         self.link = Link(address, _opened)
@@ -312,15 +311,15 @@ class PostgresStore(Store):
         super().sweep(now)
         self._batch.swept = now
 
-    def parcels(self, ledger: str) -> list[tuple[int, str]]:
+    def messages_for(self, ledger: str) -> list[tuple[int, str]]:
         return self.link.query(
             "SELECT number, parcel FROM gateseal.parcels WHERE ledger = $1 "
             "ORDER BY number LIMIT $2",
-            *(ledger, _PARCELS_AT_ONCE),
+            *(ledger, _MESSAGES_AT_ONCE),
         )
 
-    def dismiss(self, parcel: int) -> None:
-        self._batch.dismissed.append(parcel)
+    def dismiss(self, message: int) -> None:
+        self._batch.dismissed.append(message)
 
     def has_listener(self) -> bool:
         attended = "SELECT gateseal.is_attended($1)"
@@ -358,12 +357,8 @@ class PostgresStore(Store):
         )
         return rows[0][0] if rows else None
 
-    def send(self, parcel: Parcel) -> None:
-        self.link.query(
-            "SELECT gateseal.send($1, $2, $3)", parcel.ledger, parcel.answers, parcel.text
-        )
+    def send(self, ledger: str, message: str, answers: str | None) -> None:
+        self.link.query("SELECT gateseal.send($1, $2, $3)", ledger, answers, message)
 
-    @contextmanager
-    def listening(self, others: Callable[[], Collection[str]] = tuple) -> Iterator[None]:
-        with super().listening(), attending(self.link.address, others):
-            yield
+    def attending(self, gates: Callable[[], Collection[str]]) -> AbstractContextManager[None]:
+        return attending(self.link.address, gates)

@@ -7,9 +7,7 @@ from concurrent.futures import Future
 import msgspec
 
 from gateseal.action import Action
-from gateseal.gate.caller import Answer, Caller
-from gateseal.gate.keeper import Keeper
-from gateseal.gate.outcomes import Result
+from gateseal.gate import Answer, Caller, Keeper, Result
 
 
 async def admit_async(keeper: Keeper, action: Action, caller: Caller) -> Answer:

@@ -8,17 +8,16 @@ import msgspec
 from msgspec import Struct
 
 from gateseal import clock
-from gateseal.approval.roster import Roster, RosterChange
-from gateseal.errors import InputError, VerificationError
+from gateseal.approval.roster import Roster
+from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.files import MB, read_text, write_atomically
-from gateseal.gate.parcels import Message
+from gateseal.gate.relayed import Enrolment, Message, read_message
 from gateseal.home import Home
 from gateseal.keys import PublicKey
 from gateseal.ledger.lineage import Lineage
-from gateseal.store.base import Ledger
-from gateseal.store.rows import Selection
-from gateseal.store.tickets import Parcel, SignedTicket, Ticket
-from gateseal.store.writer import read_lineage
+from gateseal.store.base import Ledger, SharedStore
+from gateseal.store.tickets import SignedTicket, Ticket
+from gateseal.store.writer import read_lineage, read_roster
 
 _LONGEST_LIST = 4 * MB
 
@@ -42,10 +41,7 @@ class Member(Struct, frozen=True):
 
     def roster(self) -> Roster:
         """As far as the store shows it. The gate itself goes by what it remembers."""
-        roster = Roster(self.lineage.ledger)
-        for record in self.ledger.records(Selection(kind="approver", details=False)):
-            roster.apply(RosterChange.from_data(self.lineage.open(record).data), record.hash)
-        return roster
+        return read_roster(self.ledger, self.lineage.ledger, self.lineage.open)
 
 
 class Elsewhere(Struct, frozen=True):
@@ -81,14 +77,14 @@ def save_trusted_gates(home: Home, pins: Iterable[Pin]) -> None:
 class Fleet:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._store = home.store
+        self._shared = home.store if isinstance(home.store, SharedStore) else None
         self._checked: dict[SignedTicket, Elsewhere | None] = {}
         self._checked_against: list[Pin] = []
 
     def ledgers(self, pins: Iterable[Pin]) -> dict[Pin, Ledger | None]:
         """Where the store says that each gate's ledger is, unchecked."""
-        others = self._store.other_ledgers()
-        own = {self._home.first_key.did: self._store}
+        others = self._shared.other_ledgers() if self._shared else {}
+        own = {self._home.first_key.did: self._home.store}
         return {pin: own.get(pin.key.did) or others.get(pin.key.did) for pin in pins}
 
     def members(self, pins: Iterable[Pin]) -> list[Member]:
@@ -100,7 +96,7 @@ class Fleet:
 
     def tickets(self) -> list[Elsewhere]:
         """Those of the pinned gates. One with an answer on its way counts as approved."""
-        if not (published := self._store.published()):
+        if not (published := self._shared and self._shared.published()):
             return []
         pins = trusted_gates(self._home)
         known = self._checked if pins == self._checked_against else {}
@@ -113,8 +109,19 @@ class Fleet:
         return [each for each in checked.values() if each and each.ticket.expires > now]
 
     def send(self, member: Member, message: Message, answers: str | None = None) -> None:
-        text = msgspec.json.encode(message).decode()
-        self._store.send(Parcel(member.lineage.ledger, text, answers))
+        if self._shared is None:
+            name = self._home.store.name
+            raise HomeError(f"No other gate uses {name}. See `gateseal init --store`.")
+        self._shared.send(member.lineage.ledger, msgspec.json.encode(message).decode(), answers)
+
+    def has_change_waiting(self, member: Member) -> bool:
+        """Whether a change of approvers has been left for that gate, which it has yet to seal."""
+        left = self._shared.messages_for(member.lineage.ledger) if self._shared else []
+        return any(isinstance(read_message(text), Enrolment) for _, text in left)
+
+    def may_audit(self) -> bool:
+        """Whether the database lets this home read the other gates' ledgers."""
+        return self._shared is None or self._shared.may("auditor")
 
     def _check(
         self, rows: list[SignedTicket], pins: dict[str, Pin]

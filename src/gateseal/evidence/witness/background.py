@@ -1,7 +1,7 @@
-"""The background process that `gate/anchoring.py` starts, with a turn that it has locked.
+"""The background process that `gate/background.py` starts, with a turn that it has locked.
 
 While it holds the turn no other is started. So it delivers once more after giving the turn up,
-and every record is covered either by that delivery or by the next courier's first.
+and every record is covered either by that delivery or by the next process's first.
 """
 
 import os

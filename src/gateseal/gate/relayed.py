@@ -1,6 +1,6 @@
 """What approvers on other machines leave for a gate, in the store that they share.
 
-Anyone with the database can add, repeat or withhold a parcel, so it counts only for what is
+Anyone with the database can add, repeat or withhold a message, so it counts only for what is
 signed in it and fits this gate's own state.
 """
 
@@ -14,9 +14,15 @@ from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH
 from gateseal.approval.roster import RosterChange
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate.answers import require_ticket, seal_grant, seal_lapse, seal_rejection
-from gateseal.gate.approvers import load_roster, seal_change
+from gateseal.gate.answers import (
+    require_ticket,
+    seal_change,
+    seal_grant,
+    seal_lapse,
+    seal_rejection,
+)
 from gateseal.home import Home, is_name
+from gateseal.store.base import SharedStore
 from gateseal.store.writer import Entry
 
 UNPROVEN_APPROVER = "console"
@@ -48,16 +54,17 @@ Message = Approval | Rejection | Lapsed | Enrolment
 
 def collect(home: Home) -> int:
     """Seal what has been left for this gate and holds, and discard the rest. Counts the sealed."""
-    if not home.store.parcels(home.ledger):
+    store = home.store
+    if not (isinstance(store, SharedStore) and store.messages_for(home.ledger)):
         return 0
     with home.writer.entry() as entry:
         before = entry.head.size
-        for number, text in home.store.parcels(home.ledger):
-            entry.store.dismiss(number)
+        for number, text in store.messages_for(home.ledger):
+            store.dismiss(number)
             if message := read_message(text):
                 # Each check comes before the first write, so a refusal leaves nothing behind.
                 with suppress(ApprovalError, InputError, VerificationError, ValueError):
-                    _seal_relayed(home, entry, message)
+                    _seal_relayed(entry, message)
         return entry.head.size - before
 
 
@@ -69,21 +76,21 @@ def read_message(text: str) -> Message | None:
     return message
 
 
-def _seal_relayed(home: Home, entry: Entry, message: Message) -> None:
+def _seal_relayed(entry: Entry, message: Message) -> None:
     match message:
         case Approval(signed):
             try:
-                seal_grant(home, entry, signed, relayed=True)
+                seal_grant(entry, signed, relayed=True)
             except Inattentive as lapse:
                 ticket = signed.grant.proposal[:TICKET_LENGTH]
                 seal_lapse(entry, ticket, signed.grant.approver, lapse.lapse, relayed=True)
         case Rejection(ticket, text):
             seal_rejection(entry, ticket, text, relayed=True)
         case Lapsed(ticket, approver, check):
-            require_ticket(entry.store, ticket, "open")
+            require_ticket(entry, ticket, "lapse")
             if approver != UNPROVEN_APPROVER:
-                load_roster(home).require(approver)
+                entry.roster().require(approver)
             seal_lapse(entry, ticket, approver, check, relayed=True)
         # What is taken on trust at the gate's own terminal is never taken from the database.
         case Enrolment(change, name) if change.proof and change.change != "reset":
-            seal_change(home, entry, change, name if is_name(name) else change.approver.key)
+            seal_change(entry, change, name if is_name(name) else change.approver.key)

@@ -1,0 +1,106 @@
+"""From a ruling to a sealed answer. Every release is made here."""
+
+from msgspec.structs import replace
+
+from gateseal.clock import SECOND, format_time
+from gateseal.gate import definitions, messages, repeats, tickets
+from gateseal.gate.interface import Answer
+from gateseal.gate.judge import Judged, overruled, rule_names
+from gateseal.ledger.kinds import Allowed, AllowedByGrant, AllowedByPass, Denied
+from gateseal.policy import Reason, Ruling
+from gateseal.store.base import Store
+from gateseal.store.tickets import Ticket
+from gateseal.store.writer import Entry
+
+
+def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
+    """Answer one try at a call. All of it is one transaction, so it happens whole or not at all.
+
+    `waited_on` is the ticket that this caller has just been waiting for.
+    """
+    limited = within_limits(call.ruling, entry.store, entry.now)
+
+    # 1. Nothing earlier outranks a denial.
+    if call.ruling.decision == "deny":
+        return _deny(entry, call, limited)
+
+    # 2. A call that has its answer already gets that again, and is paid for once.
+    if earlier := repeats.earlier_answer(entry, call):
+        return earlier
+
+    # 3. A limit that is used up denies, whoever has signed.
+    if limited.decision == "deny":
+        return _deny(entry, call, limited)
+
+    # 4. The policy releases it.
+    if call.question is None:
+        return _release(entry, call, Allowed(**call.grounds))
+
+    # 5. A person has just signed for this call, at its first stop.
+    if first_stop := repeats.take_pass(entry, call, call.question):
+        return _release(entry, call, AllowedByPass(**call.grounds, left_by=first_stop))
+
+    # 6. A person has signed for exactly this, and the grant is still good.
+    if granted := tickets.take_grant(entry, call, call.question):
+        return _spend(entry, call, *granted)
+
+    # 7. A person has turned it down.
+    if rejected := tickets.take_rejection(entry, call.question, waited_on):
+        ruling = overruled(call.ruling, "gateseal.rejected", messages.rejected(rejected.message))
+        return _deny(entry, call, ruling, rejected)
+
+    # 8. Otherwise it waits for one, if the queue has room.
+    if held := tickets.hold(entry, call, call.question):
+        seq, ticket = held
+        message = messages.held(call.ruling, ticket.id, call.home, call.caller.user_home)
+        return Answer(call.ruling, seq, message, ticket.id)
+    most = call.policy.settings.approval.max_pending
+    message = f"{most} actions are waiting already, so the queue is full."
+    return _deny(entry, call, overruled(call.ruling, "gateseal.queue-full", message))
+
+
+def _release(entry: Entry, call: Judged, record: Allowed) -> Answer:
+    """Whatever has to happen before any action runs belongs here, whichever step released it."""
+    for quota in call.ruling.quotas:
+        expires = None if quota.seconds is None else entry.now + quota.seconds * SECOND
+        entry.store.charge(quota.counter, entry.now, expires)
+    seq = call.seal(entry, record)
+    if call.caller.reports_back:
+        repeats.expect_report(entry, call.action, seq)
+        if call.is_final:
+            repeats.expect_prompt(entry, call, seq)
+    return Answer(replace(call.ruling, decision="allow"), seq, final=call.is_final)
+
+
+def _spend(entry: Entry, call: Judged, ticket: Ticket, approved: int) -> Answer:
+    if call.caller.definition is not None:
+        definitions.accept(entry.store, call.action.tool, call.caller.definition)
+    pass_expires = repeats.leave_pass(entry, call, release=entry.head.size)
+    record = AllowedByGrant(
+        **call.grounds,
+        **tickets.names_of(ticket),
+        approved=approved,
+        pass_expires=None if pass_expires is None else format_time(pass_expires),
+    )
+    return replace(_release(entry, call, record), approved=approved)
+
+
+def _deny(entry: Entry, call: Judged, ruling: Ruling, rejected: Ticket | None = None) -> Answer:
+    record = replace(Denied(**call.grounds), rules=rule_names(ruling))
+    if rejected:
+        record = replace(record, ticket=rejected.id, rejected=rejected.answered)
+    seq = call.seal(entry, record, reasons=call.masked_reasons(ruling))
+    return Answer(ruling, seq, messages.denied(ruling))
+
+
+def within_limits(ruling: Ruling, store: Store, now: int) -> Ruling:
+    """The ruling, made a denial by any limit that is used up.
+
+    The charges are in the store, so a restart gives nothing back.
+    """
+    for quota in ruling.quotas:
+        since = -1 if quota.seconds is None else now - quota.seconds * SECOND
+        if store.charged(quota.counter, since) >= quota.count:
+            message = f"Its limit of {quota.spelling} is used up."
+            ruling = ruling.tightened(Reason(quota.rule, "deny", quota.effect, message))
+    return ruling

@@ -1,0 +1,263 @@
+"""A gate in this process: it judges a call, settles it in a transaction, and lets it wait."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from gateseal import clock, strictjson
+from gateseal.action import Action
+from gateseal.errors import HomeError, InputError, PolicyError, Undelivered
+from gateseal.gate import definitions, messages, outcomes, repeats
+from gateseal.gate.admit import settle, within_limits
+from gateseal.gate.interface import Answer, Caller, Delivery, Match, Result
+from gateseal.gate.judge import FAULT_RULE, Judged, fault_ruling, judge, surroundings_for
+from gateseal.gate.outcomes import Journal
+from gateseal.gate.session import Sessions
+from gateseal.home import Home
+from gateseal.ledger.details import describe_decision, labels_of
+from gateseal.ledger.kinds import Denied, PolicyUsed
+from gateseal.ledger.masking import mask
+from gateseal.ledger.records import Labels
+from gateseal.policy import Policy, PolicySource, Ruling
+from gateseal.store.base import SharedStore
+from gateseal.store.tickets import State
+from gateseal.store.working import Topic
+from gateseal.store.writer import Entry
+
+_NO_ACTION = Action(tool="", cwd="")
+_SEALED_POLICIES = Topic("policy", int)
+
+
+class Gatekeeper:
+    """Safe to share between threads. A held call waits without holding any lock.
+
+    The methods that `Keeper` has are described there.
+    """
+
+    def __init__(
+        self,
+        home: Home,
+        policy: PolicySource | None = None,
+        *,
+        project: str | None = None,
+        cycle: int | None = None,
+    ) -> None:
+        """A launch fixes `project` for every call in it, and links them to its record, `cycle`."""
+        self.home = home
+        self.policy = policy or PolicySource(home.policy_file)
+        self._cycle = cycle
+        self._sessions = Sessions(home, project)
+        self._used_policy: Policy | None = None
+        self._unsealed: deque[tuple[int, Action, Result]] = deque()
+
+    @property
+    def serves_a_launch(self) -> bool:
+        return self._cycle is not None
+
+    # Deciding
+
+    def check(self, action: Action, caller: Caller) -> Ruling:
+        policy, store = self.policy.current(), self.home.store
+        project = self._sessions.find(action.session, action.cwd, caller.user_home).project
+        action = definitions.bind(store, action, caller.definition)
+        ruling = judge(policy, action, surroundings_for(self.home, policy, caller, project))
+        return within_limits(ruling, store, clock.now())
+
+    def admit(self, action: Action, caller: Caller) -> Answer:
+        try:
+            started, policy = time.monotonic(), self.policy.current()
+            deadline = started + min(caller.patience, policy.settings.approval.wait_seconds)
+            answer = self._try(policy, action, caller, waited_on=None)
+            if caller.delivery.round:  # If it is held, it is a call of its own from now on.
+                caller = replace(caller, delivery=Delivery())
+            # After a wait the call is judged again, since the policy and the disk may have changed.
+            while answer.ticket and self._wait(answer.ticket, caller, deadline):
+                answer = self._try(self.policy.current(), action, caller, answer.ticket)
+        except HomeError:
+            raise
+        except Exception as fault:
+            if round := caller.delivery.round:
+                self.finish_soon(round.release, action, outcomes.cut_short(round))
+            return self.refuse(fault, action)
+        return answer
+
+    def answer_prompt(self, action: Action, caller: Caller) -> bool:
+        call = self._judge(self.policy.current(), action, caller)
+        with self._transaction() as entry:
+            return repeats.take_prompt(entry, call)
+
+    def refuse(self, fault: Exception, action: Action | None = None) -> Answer:
+        cause = messages.describe_fault(fault)
+        try:
+            ruling, detail, labels = _describe_refusal(cause, action or _NO_ACTION)
+        except Exception:
+            ruling, detail, labels = _describe_refusal(cause, _NO_ACTION)
+        record = Denied(rules=[FAULT_RULE], policy=None, cycle=self._cycle)
+        with self._transaction() as entry:
+            return Answer(ruling, entry.seal(record, detail, labels), messages.faulted(cause))
+
+    def start_session(self, session: str, cwd: str, caller: Caller) -> None:
+        self._sessions.enter(session, cwd, caller.user_home)
+
+    def pin_tools(self, offered: Mapping[str, str]) -> None:
+        definitions.pin_unseen(self.home.store, offered)
+
+    def ticket_state(self, id: str) -> State | None:
+        """None once the ticket has been spent, or has expired."""
+        self._collect_answers()
+        ticket = self.home.store.ticket(id, clock.now())
+        return ticket.state if ticket else None
+
+    def _judge(self, policy: Policy, action: Action, caller: Caller) -> Judged:
+        session = self._sessions.enter(action.session, action.cwd, caller.user_home)
+        action = definitions.bind(self.home.store, action, caller.definition)
+        return Judged(self.home, policy, action, caller, session, self._cycle_of(caller))
+
+    def _try(self, policy: Policy, action: Action, caller: Caller, waited_on: str | None) -> Answer:
+        call = self._judge(policy, action, caller)
+        if call.question:
+            self._collect_answers()
+        answer, first_new = None, 0
+        try:
+            with self._transaction(policy) as entry:
+                if (round := caller.delivery.round) and not repeats.first_round(entry, call, round):
+                    outcomes.seal_outcome(entry, round.release, action, outcomes.cut_short(round))
+                first_new = entry.head.size
+                answer = settle(entry, call, waited_on)
+                repeats.note_answer(entry, call, answer)
+        except Undelivered:
+            # The release will reach the ledger, but the caller is refused. One that can send its
+            # request again may still be given it.
+            is_new_release = answer and answer.decision == "allow" and answer.seq >= first_new
+            if answer and is_new_release and caller.delivery.nonce is None:
+                self.finish_soon(answer.seq, action, Result("abandoned"))
+            raise
+        if answer.ticket and self._opened(answer.ticket, answer.seq, first_new):
+            from gateseal.gate.background import notify
+
+            with suppress(Exception):  # The decision is sealed, and no notifier changes it.
+                notify(policy.settings.notify, answer.ticket, action.tool, caller.environment)
+        return answer
+
+    def _opened(self, id: str, seq: int, first_new: int) -> bool:
+        ticket = self.home.store.ticket(id, clock.now())
+        return ticket is not None and ticket.held == seq >= first_new
+
+    def _wait(self, ticket: str, caller: Caller, deadline: float) -> bool:
+        """True once the ticket is no longer open. Silence, in any form, is False."""
+        store, announce, news = self.home.store, caller.on_wait, True
+        with store.watching() as pause:
+            while time.monotonic() < deadline:
+                if news:
+                    # In this order: an approver answers, and only then stops listening.
+                    listening = store.has_listener()
+                    # If another call has spent its grant, this one is to be held afresh.
+                    if self.ticket_state(ticket) != "open":
+                        return caller.present()
+                if not (listening and caller.present()):
+                    return False
+                if announce:
+                    announce(ticket)
+                    announce = None
+                news = pause()
+        return False
+
+    def _collect_answers(self) -> None:
+        """In a team, approvers on other machines leave their answers in the database."""
+        if isinstance(self.home.store, SharedStore):
+            from gateseal.gate.relayed import collect
+
+            collect(self.home)
+
+    def _cycle_of(self, caller: Caller) -> int | None:
+        """Outside an isolated run the caller names its cycle, which has to be a real release."""
+        if self._cycle is not None or caller.cycle is None:
+            return self._cycle
+        return caller.cycle if self.home.writer.release_at(caller.cycle) else None
+
+    # Outcomes
+
+    def finish(self, decided: int, action: Action, result: Result) -> int:
+        with self._transaction() as entry:
+            return outcomes.seal_outcome(entry, decided, action, result)
+
+    def finish_soon(self, decided: int, action: Action, result: Result) -> None:
+        self._unsealed.append((decided, action, result))
+
+    def flush(self) -> None:
+        if self._unsealed:
+            with self._transaction():
+                pass
+
+    def finish_call(self, executed: Action, result: Result, caller: Caller) -> Match:
+        with self._transaction() as entry:
+            return outcomes.seal_report(entry, executed, result, caller.delivery)
+
+    def require_released(self, seq: int) -> None:
+        """For a `seq` that comes from outside. A run may report only on its own actions."""
+        release = self.home.writer.release_at(seq)
+        if release is None or release.cycle != self._cycle:
+            raise InputError(f"Record {seq} did not release an action of this run.")
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """For a bundled agent, whose own state changes in the same commit as its records."""
+        with self.home.writer.entry() as entry:
+            size = entry.head.size
+            yield Journal(entry)
+        if entry.head.size > size:
+            with suppress(PolicyError):  # A record is sealed whatever has become of the policy.
+                self._anchor(self.policy.current())
+
+    def seal_policy(self, policy: Policy) -> None:
+        """Seal a policy's text now, and not when it first decides something."""
+        with self.home.writer.entry() as entry:
+            _seal_policy_once(entry, policy)
+
+    @contextmanager
+    def _transaction(self, policy: Policy | None = None) -> Iterator[Entry]:
+        """It first seals the outcomes that are waiting, and `policy` if that is new."""
+        taken = []
+        try:
+            with self.home.writer.entry() as entry:
+                while self._unsealed:
+                    taken.append(outcome := self._unsealed.popleft())
+                    with suppress(InputError):  # One that is mistaken must not block every call.
+                        outcomes.seal_outcome(entry, *outcome)
+                if policy and policy is not self._used_policy:
+                    _seal_policy_once(entry, policy)
+                yield entry
+        except Undelivered:
+            raise  # The outcomes are sealed, and will arrive.
+        except BaseException:
+            self._unsealed.extendleft(reversed(taken))
+            raise
+        # Outcomes and faults need no policy, so they are anchored by the last one that was used.
+        self._used_policy = policy = policy or self._used_policy
+        if policy:
+            self._anchor(policy)
+
+    def _anchor(self, policy: Policy) -> None:
+        if (settings := policy.settings.anchor).witnesses or settings.folder:
+            from gateseal.gate.background import anchor_soon
+
+            anchor_soon(self.home, settings)
+
+
+def _describe_refusal(cause: str, action: Action) -> tuple[Ruling, dict[str, Any], Labels]:
+    """Raises for what could not be sealed, such as a directory whose name is not UTF-8."""
+    ruling = fault_ruling(cause, action.tool)
+    detail, labels = describe_decision(action, ruling), labels_of(action)
+    strictjson.dumps([detail, labels]).encode()
+    return ruling, detail, labels
+
+
+def _seal_policy_once(entry: Entry, policy: Policy) -> None:
+    if entry.store.recall(_SEALED_POLICIES, policy.hash, entry.now) is None:
+        detail = {"name": policy.name, "text": mask(policy.text)}
+        seq = entry.seal(PolicyUsed(hash=policy.hash), detail)
+        entry.store.remember(_SEALED_POLICIES, policy.hash, seq)

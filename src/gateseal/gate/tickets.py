@@ -1,0 +1,154 @@
+"""A held call's ticket, from the hold until its answer has been used.
+
+A ticket is working state, which nobody signs. It only says where in the ledger to look, so a row
+that was edited or put back releases nothing.
+"""
+
+from typing import Any, Literal, TypedDict
+
+import msgspec
+from msgspec.structs import replace
+
+from gateseal import clock
+from gateseal.approval.grant import SignedGrant
+from gateseal.approval.proposal import Proposal
+from gateseal.clock import SECOND, format_time, parse_time
+from gateseal.errors import InputError, VerificationError
+from gateseal.gate.judge import Judged, Question, rule_names
+from gateseal.ledger.details import labels_of
+from gateseal.ledger.kinds import Held, Joined
+from gateseal.store.tickets import State, Ticket
+from gateseal.store.writer import Entry
+from gateseal.text import sha256, shorten
+
+Event = Literal["approve", "lapse", "reject", "tell", "spend"]
+
+# A hold opens a ticket, and in any state it ends when it expires. Nothing else changes its state.
+TRANSITIONS: dict[tuple[State, Event], State | None] = {
+    ("open", "approve"): "approved",  # A person signs a grant.
+    ("open", "lapse"): "open",  # A person fails a check of their attention.
+    ("open", "reject"): "rejected",
+    ("approved", "reject"): "rejected",  # The grant is withdrawn before it is spent.
+    ("approved", "spend"): None,  # The call comes again. The grant is gone, good or not.
+    ("rejected", "tell"): "told",  # The call comes again, and hears why not.
+    ("told", "tell"): "told",  # So does each other call that was waiting for this ticket.
+}
+
+_CLOCK_JITTER = 2 * SECOND
+
+
+def ready_for(event: Event, ticket: Ticket | None, id: str) -> Ticket:
+    """The ticket, if that can happen to it now."""
+    if ticket is None or (ticket.state, event) not in TRANSITIONS:
+        cause = "has been answered" if ticket else "is unknown, spent or expired"
+        raise InputError(f"Ticket {shorten(id, 20)} {cause}. See `gateseal pending`.")
+    return ticket
+
+
+def move(entry: Entry, ticket: Ticket, event: Event, **changes: Any) -> None:
+    if (state := TRANSITIONS[ticket.state, event]) is None:
+        entry.store.drop_ticket(ticket.id)
+    else:
+        entry.put_ticket(replace(ticket, state=state, **changes))
+
+
+class Names(TypedDict):
+    """How a record names its ticket."""
+
+    ticket: str
+    proposal: str
+    masked: str
+
+
+def names_of(ticket: Ticket) -> Names:
+    return Names(ticket=ticket.id, proposal=ticket.proposal_hash, masked=ticket.masked_hash)
+
+
+def hold(entry: Entry, call: Judged, question: Question) -> tuple[int, Ticket] | None:
+    """Seal the hold, and give its `seq` and its ticket. None means that the queue is full."""
+    if ticket := _find(entry, question, "open", "approved"):
+        record = Joined(**call.grounds, **names_of(ticket), joins=ticket.held)
+        return call.seal(entry, record), ticket
+    terms = call.policy.settings.approval
+    entry.store.sweep(entry.now)
+    others = entry.store.tickets(entry.now)
+    if sum(other.state == "open" for other in others) >= terms.max_pending:
+        return None
+    while any(other.id == question.proposal.ticket for other in others):
+        question = call.word_question()  # A new nonce gives a new id.
+    ticket = Ticket(
+        id=question.proposal.ticket,
+        identity=question.identity,
+        ledger=entry.ledger,
+        proposal_hash=question.proposal.hash,
+        masked_hash=sha256(question.masked),
+        held=entry.head.size,
+        created=entry.now,
+        created_at_uptime=clock.uptime(),
+        expires=entry.now + terms.ticket_seconds * SECOND,
+        labels=labels_of(call.action),
+        summary=question.summary,
+        rules=tuple(rule_names(call.ruling)),
+        exception=question.exception,
+        grant_seconds=terms.grant_seconds,
+        budget=terms.budget,
+    )
+    held = Held(**call.grounds, **names_of(ticket), expires=format_time(ticket.expires))
+    seq = call.seal(entry, held, proposal=question.masked)
+    entry.put_ticket(ticket, question.proposal.text)
+    return seq, ticket
+
+
+def take_grant(entry: Entry, call: Judged, question: Question) -> tuple[Ticket, int] | None:
+    """Use up the grant for this question. If it was good, gives its ticket and its record."""
+    ticket = _find(entry, question, "approved")
+    # A grant that was spent on a caller who has gone would be lost.
+    if ticket is None or not call.caller.present():
+        return None
+    approved = _good_approval(entry, ticket, question.identity)
+    move(entry, ticket, "spend")
+    return None if approved is None else (ticket, approved)
+
+
+def take_rejection(entry: Entry, question: Question, waited_on: str | None) -> Ticket | None:
+    """Everyone who waited hears of a rejection, but only the first to try again does."""
+    for ticket in entry.store.tickets(entry.now, identity=question.identity):
+        if ticket.state == "rejected" or (ticket.state == "told" and ticket.id == waited_on):
+            move(entry, ticket, "tell")
+            return ticket
+    return None
+
+
+def _find(entry: Entry, question: Question, *states: State) -> Ticket | None:
+    tickets = entry.store.tickets(entry.now, identity=question.identity)
+    return next((ticket for ticket in tickets if ticket.state in states), None)
+
+
+def _good_approval(entry: Entry, ticket: Ticket, identity: str) -> int | None:
+    """The last check of a grant. All that it relies on is read from the chain."""
+    # What was shown is what is about to run.
+    shown = Proposal(entry.store.proposal(ticket.id) or "")
+    if ticket.answered is None or shown.identity != identity:
+        return None
+
+    # No record since the approval has spent it or withdrawn it.
+    latest, approval = entry.now, None
+    for body in entry.since(ticket.answered):
+        if body.data.get("proposal") == shown.hash and body.data.get("decision") != "ask":
+            return None
+        latest, approval = max(latest, parse_time(body.time)), body
+    if approval is None or approval.kind != "approved":
+        return None
+
+    # Its signer is still an approver, and it is live at the latest time that any record has seen.
+    try:
+        grant = msgspec.convert(approval.data, SignedGrant).open(
+            entry.roster(), proposal=shown.hash, masked=ticket.masked_hash, moment=latest
+        )
+    except VerificationError:
+        return None
+
+    # A clock that was set back shows against a later record, or else against the uptime.
+    age = clock.uptime() - ticket.answered_at_uptime
+    is_timely = latest - entry.now <= _CLOCK_JITTER and 0 <= age < grant.lifetime
+    return approval.seq if is_timely else None
