@@ -13,9 +13,10 @@ from pathlib import Path
 import peers
 from harness import interleaved, report, scratch_user
 
-from gateseal.adapters.service import client, client_command, stop_service
+from gateseal.adapters.service import client, stop_service
 from gateseal.gate import wire
 from gateseal.home import Home
+from gateseal.hosts.handlers import client_command
 
 COMMANDS = {
     "git status": "git status",

@@ -3,14 +3,14 @@ import sqlite3
 
 import pytest
 
-from gateseal.adapters.diagnosis import diagnose
-from gateseal.adapters.hooks.hosts import HOSTS, Places
-from gateseal.adapters.hooks.installing import plan_install
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
 from gateseal.approver.enrolment import change_roster
 from gateseal.evidence import home_checks
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places
+from gateseal.hosts.doctor import diagnose
+from gateseal.hosts.install import plan_install
 from gateseal.keys import SigningKey, custody
 
 

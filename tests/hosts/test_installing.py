@@ -10,13 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateseal.adapters.hooks import jsontext
-from gateseal.adapters.hooks.hosts import HOSTS, Places
-from gateseal.adapters.hooks.installing import plan_install, plan_uninstall
-from gateseal.adapters.hooks.probe import failure_to_block
-from gateseal.adapters.hooks.survey import survey
 from gateseal.errors import InputError
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places, jsontext
+from gateseal.hosts.base import survey
+from gateseal.hosts.install import plan_install, plan_uninstall
+from gateseal.hosts.probe import failure_to_block
 from support import GATESEAL, REPOSITORY, does_not_apply
 from support.terminal import Terminal
 

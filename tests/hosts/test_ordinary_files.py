@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from gateseal.adapters.hooks import HOSTS, respond
-from gateseal.adapters.hooks.checkup import why_ungated
-from gateseal.adapters.hooks.hosts import Places
-from gateseal.adapters.hooks.installing import plan_install
-from gateseal.adapters.hooks.survey import survey
 from gateseal.gate import Caller, keeper_for
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places
+from gateseal.hosts.base import survey
+from gateseal.hosts.cycle import why_ungated
+from gateseal.hosts.install import plan_install
+from gateseal.hosts.respond import respond
 from gateseal.sandbox.request import Request
 from support.effects import judge
 

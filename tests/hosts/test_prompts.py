@@ -5,10 +5,11 @@ import json
 import pytest
 
 from gateseal.action import Action
-from gateseal.adapters.hooks import Reply, respond
 from gateseal.adapters.service import serving_run
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.gate.remote import RemoteKeeper
+from gateseal.hosts.events import Reply
+from gateseal.hosts.respond import respond
 
 UNATTENDED = 'extends = "unattended"\n'
 YES = {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}

@@ -5,9 +5,11 @@ import subprocess
 import pytest
 
 from gateseal.action import MAX_ACTION_BYTES
-from gateseal.adapters.hooks import HOSTS, Reply, respond
 from gateseal.gate import Caller, keeper_for
 from gateseal.home import Home
+from gateseal.hosts import HOSTS
+from gateseal.hosts.events import Reply
+from gateseal.hosts.respond import respond
 from support import DATA, GATESEAL
 
 FORBIDDEN = {"command": "echo {} > ~/.claude/settings.json"}

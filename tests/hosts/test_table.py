@@ -6,10 +6,10 @@ from typing import get_args
 
 import pytest
 
-from gateseal.adapters.hooks.handlers import gives_up_early, handlers_for
-from gateseal.adapters.hooks.hosts import HOSTS, Places, Scope
-from gateseal.adapters.service import client_command
+from gateseal.adapters.service import client
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places, Scope
+from gateseal.hosts.handlers import client_command, handlers_for
 from gateseal.sandbox.plan import STATES
 from support import REPOSITORY
 from support.effects import judge
@@ -33,7 +33,8 @@ def test_no_policy_lets_an_agent_change_its_hook_settings(host):
 def test_its_hook_outlasts_a_held_call(host):
     handler = handlers_for(host, Path("settings"), Home(), None, ingest=False)[host.before]
 
-    assert not gives_up_early(host, handler), "See adapters/hooks/handlers.py"
+    assert not host.gives_up_early(handler), f"See hosts/{host.name}.py"
+    assert host.patience < client.SHORT_DEADLINES.get(host.name, 3500) <= host.patience + 100
 
 
 @each_host
@@ -47,8 +48,8 @@ def test_the_manual_lists_it(host):
 
 
 def test_the_command_that_earlier_versions_installed_is_still_the_command():
-    python, *flags, client, host, home, policy = client_command("claude", Home("/h"), "coding")
+    python, *flags, script, host, home, policy = client_command("claude", Home("/h"), "coding")
 
     assert (python, flags) == (sys.executable, ["-I", "-S"])
-    assert client.endswith("/gateseal/adapters/service/client.py")
+    assert script.endswith("/gateseal/adapters/service/client.py")
     assert (host, home, policy) == ("claude", "/h", "coding")

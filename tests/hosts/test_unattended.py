@@ -9,6 +9,12 @@ from support.hosts import CLOSED, REAL_HOSTS, RealHost
 
 RUN = ("gateseal", "run", "--policy", "unattended")
 WORK = "mkdir -p out && python3 -c 'print(6 * 7)' > out/answer"
+WITHOUT_HOOKS = {
+    "claude": 'exec {} "$@" --bare',
+    "codex": 'exec {} --disable hooks "$@"',
+    "gemini": 'unset GEMINI_CLI_HOME; exec {} "$@"',
+}
+"""A script in the engine's place, which loses the hook behind the launcher's back."""
 
 
 def prompted(host, command):
@@ -104,19 +110,27 @@ def test_under_coding_the_host_asks_except_about_what_a_person_signed_for(
 @pytest.mark.parametrize("name", REAL_HOSTS)
 def test_a_hook_that_does_not_load_leaves_the_host_refusing(name, cli, user_home, project):
     host = RealHost(name, user_home)
-    (project / f".{name}").mkdir()
-    if name == "codex":
-        config = user_home / ".codex/config.toml"
-        config.write_text(config.read_text() + "\n[features]\nhooks = false\n")
-    else:
-        off = {"disableAllHooks": True} if name == "claude" else {"hooksConfig": {"enabled": False}}
-        (project / f".{name}/settings.json").write_text(json.dumps(off))
+    engine = host.bin / name
+    program = engine.resolve()
+    engine.unlink()
+    engine.write_text(f"#!/bin/sh\n{WITHOUT_HOOKS[name].format(program)}\n")
+    engine.chmod(0o700)
 
     run = host.run([prompted(host, WORK)], flags=CLOSED[name], wrapper=(*RUN, "--"))
 
-    assert "The hook is switched off by" in run.stderr
-    assert len(run.told) == 1 and not (project / "out").exists()
+    assert len(run.told) == 1 and not (project / "out").exists(), run.stderr
     assert story(cli) == ["allow", "finished"]
+
+
+def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(user_home, project):
+    host = RealHost("claude", user_home)
+    (project / ".claude").mkdir()
+    (project / ".claude/settings.json").write_text('{"disableAllHooks": true}')
+
+    run = host.run([host.write(project / "a", "1")], flags=CLOSED["claude"], wrapper=(*RUN, "--"))
+
+    assert (run.returncode, run.told) == (2, [])
+    assert 'would be switched off by "disableAllHooks"' in run.stderr
 
 
 def test_claude_keeps_the_settings_that_its_command_line_gives(user_home, project):

@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from gateseal.adapters.hooks.jsontext import without_comments
 from gateseal.adapters.mcp.wrapping import unwrap_servers, wrap_servers
 from gateseal.errors import InputError
+from gateseal.hosts.jsontext import without_comments
 from gateseal.text import decode
 from support.mcp import StdioClient, text_of
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from gateseal.adapters.hooks.hosts import HOSTS, Places
 from gateseal.adapters.service import client
 from gateseal.effects.relocations import USUAL_PLACES, variables_in
+from gateseal.hosts import HOSTS, Places
 from support import REPOSITORY
 from support.effects import judge, surroundings_of
 

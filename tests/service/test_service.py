@@ -13,12 +13,16 @@ from pathlib import Path
 
 import pytest
 
-from gateseal.adapters.service import client_command, stop_service
-from gateseal.adapters.service.lifecycle import CLIENT
+from gateseal.adapters.service import stop_service
 from gateseal.gate import wire
 from gateseal.home import Home
+from gateseal.hosts.handlers import CLIENT, client_command
 from support import GATESEAL
 from support.approver import ScriptedApprover
+
+ALLOW = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+SIGNED_FOR = (json.dumps(ALLOW) + "\n", "", 0)
+"""Claude Code is told not to ask again about a call that a person has just signed for."""
 
 
 def event(command, name="PreToolUse", call="call-1"):
@@ -155,7 +159,7 @@ def test_a_held_call_waits_and_delays_no_other(home, approver, cli):
         assert run_hook(home, event("ls", call="call-2")) == ("", "", 0)
         assert held.poll() is None
         approver.approve(ticket)
-        assert answer_of(held) == ("", "", 0)
+        assert answer_of(held) == SIGNED_FOR
 
     assert cli.json("verify")["released_by_grant"] == 1
 
@@ -186,7 +190,7 @@ def test_a_wait_outlives_the_service(home, approver, cli):
         ticket = approver.next_ticket()
         os.kill(service_pid(home), signal.SIGKILL)
         approver.approve(ticket)
-        assert answer_of(held) == ("", "", 0)
+        assert answer_of(held) == SIGNED_FOR
 
     assert decisions(cli).count("allow") == 1
 
@@ -219,7 +223,7 @@ def test_after_a_lost_reply_the_hook_gets_the_answer_that_was_sealed(home, appro
     with relay:
         (home / "relay.sock").replace(home / "service.sock")
         threading.Thread(target=lose_reply, daemon=True).start()
-        assert run_hook(home, event("sudo ls")) == ("", "", 0)
+        assert run_hook(home, event("sudo ls")) == SIGNED_FOR
 
     assert replies == [b"0\0\0"]
     assert decisions(cli) == ["ask", "allow"]

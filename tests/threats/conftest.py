@@ -5,8 +5,8 @@ import json
 import pytest
 
 from gateseal import Gate, clock
-from gateseal.adapters.hooks import respond
 from gateseal.gate import Caller, keeper_for
+from gateseal.hosts.respond import respond
 from support.in_process import cli
 from support.remediation import jira, model, verdicts
 from support.technocore import github, new_bot, server

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from gateseal.adapters.hooks import respond
 from gateseal.evidence.transcripts import ingest
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
+from gateseal.hosts.respond import respond
 from gateseal.ledger.details import LONGEST_KEPT
 from gateseal.policy import PolicySource
 from support import DATA, GATESEAL

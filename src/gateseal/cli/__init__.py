@@ -20,7 +20,7 @@ def main() -> None:
 
 def _hook(host: str, options: dict[str, str]) -> int:
     try:
-        from gateseal.adapters.service.hook import run_hook
+        from gateseal.cli.hook import run_hook
 
         return run_hook(host, options.get("--home"), options.get("--policy"))
     except BaseException as fault:  # hosts run the call on any other failure than exit 2

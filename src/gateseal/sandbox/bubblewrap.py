@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateseal.adapters.scratch import scratch_folder
 from gateseal.adapters.service import serving_run
 from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
@@ -17,6 +16,7 @@ from gateseal.sandbox import starter
 from gateseal.sandbox.mounts import CannotIsolate, real
 from gateseal.sandbox.plan import SOCKET_VARIABLES, Boundary
 from gateseal.sandbox.process import Confinement
+from gateseal.scratch import scratch_folder
 from gateseal.text import shorten
 
 _ENDED_SESSIONS = "ended-sessions"

@@ -10,15 +10,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateseal.action import Action
-from gateseal.adapters.hooks.bringing import Brought, bringing
-from gateseal.adapters.hooks.checkup import why_ungated
-from gateseal.adapters.hooks.hosts import Places
 from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
 from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result
 from gateseal.gate.judge import surroundings_for
 from gateseal.home import Home
+from gateseal.hosts import Places
+from gateseal.hosts.base import Brought
+from gateseal.hosts.cycle import bringing, why_ungated
 from gateseal.policy import Policy, PolicySource
 from gateseal.policy.settings import HookSettings
 from gateseal.sandbox import tracking
@@ -108,7 +108,7 @@ class Launcher:
         if self._sandbox:
             environment = environment_inside(environment)
         with self._hooks() as brought, self._confinement(seq, brought) as confinement:
-            if request.hooks and (why := why_ungated(request.hooks, brought=brought.has_hook)):
+            if request.hooks and not brought.has_hook and (why := why_ungated(request.hooks)):
                 self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
             environment |= brought.environment
             return run_engine(
@@ -120,7 +120,7 @@ class Launcher:
         if gate is None:
             return nullcontext(Brought(list(request.argv)))
         settings = gate.policy.current().settings.hooks
-        return bringing(request.hooks, request.argv, gate.home, settings, isolated=request.isolated)
+        return bringing(request.hooks, request.argv, gate.home, settings)
 
     @contextmanager
     def _confinement(self, seq: int, brought: Brought) -> Iterator[Confinement]:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 import gateseal
-from gateseal.adapters.hooks.hosts import HOSTS, Host, Places
 from gateseal.effects import Surroundings
+from gateseal.hosts import HOSTS, Host, Places
 from gateseal.policy import Policy
 from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 from gateseal.sandbox.ruled_paths import RuledPaths, is_channel, is_closed

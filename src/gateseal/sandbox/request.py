@@ -10,12 +10,13 @@ from typing import Any
 from msgspec import Struct
 
 from gateseal.action import Action, parse_action
-from gateseal.adapters.hooks.hosts import GEMINI, HOSTS, Host, Places
-from gateseal.adapters.hooks.survey import Survey, survey
 from gateseal.effects import find_project
 from gateseal.effects.engines import engine_named
 from gateseal.effects.launch import read_launch, variables_of, without_prompts
 from gateseal.files import MB, read_bytes
+from gateseal.hosts import HOSTS, Host, Places
+from gateseal.hosts.base import Survey, survey
+from gateseal.hosts.cycle import why_switched_off
 from gateseal.ledger.details import digest
 from gateseal.policy.launch import RUN_TOOL
 from gateseal.sandbox.tracking import file_digest, snapshot
@@ -50,7 +51,7 @@ class Request(Struct, frozen=True, kw_only=True, dict=True):
     def hooks(self) -> Survey | None:
         project = Path(self.project) if self.project else None
         places = Places(Path.home(), project, os.environ, started_in=Path.cwd())
-        return survey(self.host, places) if self.host else None
+        return survey(self.host, places, self.argv, isolated=self.isolated) if self.host else None
 
     def action(self) -> Action:
         argv = list(map(_as_text, self.argv))
@@ -64,7 +65,7 @@ class Request(Struct, frozen=True, kw_only=True, dict=True):
             "prompt": digest(self._prompt(launch.prompt)),
             "isolated": self.isolated,
             "environment": {name: _as_text(value) for name, value in variables.items()},
-            "hooks_off": self._hooks_off(),
+            "hooks_off": self.hooks and _as_text(why_switched_off(self.hooks) or ""),
             "tracked": snapshot(self.tracked),
         }
         if self.program:
@@ -77,26 +78,6 @@ class Request(Struct, frozen=True, kw_only=True, dict=True):
         if self.prompt_file:
             return read_bytes(self.prompt_file, "the prompt file", MAX_PROMPT_BYTES)
         return os.fsencode(argument or "")
-
-    def _hooks_off(self) -> str | None:
-        """What in the engine's settings keeps every installed hook of Gateseal's from running."""
-        if self.hooks is None:
-            return None
-        causes = []
-        for scope, gate in self.hooks.gates:
-            switches = list(map(str, self.hooks.switches_against(scope, gate)))
-            source = "local" if gate.file.path.name == "settings.local.json" else scope
-            for sources in read_launch(self.argv).values("--setting-sources"):
-                if scope != "managed" and source not in sources:
-                    switches.append("--setting-sources")
-            if scope != "managed" or self.host is GEMINI:
-                # A host takes some files that are refused here, such as one with a repeated key.
-                switches += (
-                    f"{path}, or may be, since that cannot be read"
-                    for path in self.hooks.unreadable
-                )
-            causes.append(switches)
-        return _as_text(causes[0][0]) if causes and all(causes) else None
 
 
 def _as_text(word: str) -> str:

@@ -1,6 +1,6 @@
-from gateseal.adapters.hooks import respond
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
+from gateseal.hosts.respond import respond
 from gateseal.policy import PolicySource
 from support import DATA
 

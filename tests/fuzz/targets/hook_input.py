@@ -5,9 +5,10 @@ import json
 import os
 
 from fuzz.edits import Edits, scripts
-from gateseal.adapters.hooks import HOSTS, respond
 from gateseal.gate import Caller, keeper_for
 from gateseal.home import Home
+from gateseal.hosts import HOSTS
+from gateseal.hosts.respond import respond
 from support import DATA
 
 RISKY = {"command": "git push --force"}

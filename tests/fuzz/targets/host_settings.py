@@ -8,14 +8,14 @@ import json
 from pathlib import Path
 
 from fuzz.edits import Edits, new_folder, scripts
-from gateseal.adapters.hooks.checkup import why_ungated
-from gateseal.adapters.hooks.handlers import is_intact
-from gateseal.adapters.hooks.hosts import HOSTS, Places
-from gateseal.adapters.hooks.installing import plan_install, plan_uninstall
-from gateseal.adapters.hooks.settings import handlers_in
-from gateseal.adapters.hooks.survey import entries_in, survey
 from gateseal.errors import InputError
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places
+from gateseal.hosts.base import survey
+from gateseal.hosts.cycle import why_ungated
+from gateseal.hosts.handlers import is_intact
+from gateseal.hosts.install import plan_install, plan_uninstall
+from gateseal.hosts.settings import hooks_in
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}
 OTHER_SETTINGS = {"model": "m", "env": {"A": "1"}, "hooksConfig": {"disabled": ["lint"]}}
@@ -40,9 +40,9 @@ def _existing(paths):
     return filter(Path.exists, paths)
 
 
-def what_is_not_ours(file):
-    ours = {(entry.event, entry.position) for entry in entries_in(file)}
-    hooks = [(event, each) for event, at, each, _ in handlers_in(file) if (event, at) not in ours]
+def what_is_not_ours(host, file):
+    ours = [entry.address for entry in host.entries_in(file)]
+    hooks = [(each.event, each.handler) for each in hooks_in(file) if each.address not in ours]
     return hooks, {key: file.data[key] for key in file.data.keys() - {"hooks", "version"}}
 
 
@@ -77,5 +77,7 @@ def feed(data):
             assert str(places.user_home) in str(error)
             continue
         for change in (each for each in plan.changes if each.after.path == plan.hooks_file):
-            assert what_is_not_ours(change.after) == what_is_not_ours(change.before)
-            assert sum(each.event == host.before for each in entries_in(change.after)) == wanted
+            assert what_is_not_ours(host, change.after) == what_is_not_ours(host, change.before)
+            assert (
+                sum(each.event == host.before for each in host.entries_in(change.after)) == wanted
+            )

@@ -11,6 +11,7 @@ from gateseal.adapters.mcp.headers import HEADER_NAME
 from gateseal.adapters.mcp.settings import server_name
 from gateseal.addresses import is_loopback
 from gateseal.errors import InputError
+from gateseal.hosts.base import McpFormat
 
 Entry = Mapping[str, Any]
 
@@ -18,7 +19,6 @@ Entry = Mapping[str, Any]
 _PROXY = ["-E", "-P", "-m", "gateseal", "mcp"]
 _URL_VARIABLE, _HEADER_VARIABLE = "GATESEAL_MCP_URL", "GATESEAL_MCP_HEADER_"
 
-_DEFAULT_TIMEOUTS = {"claude": 600, "codex": 300, "gemini": 600}
 _URL_KEYS = ("httpUrl", "url")
 _HTTP_KEYS = (*_URL_KEYS, "headers", "http_headers", "env_http_headers", "bearer_token_env_var")
 _SIGN_IN_KEYS = ("oauth", "auth", "authProviderType", "headersHelper", "scopes", "oauth_resource")
@@ -38,7 +38,7 @@ def options_of(entry: Entry) -> list[tuple[str, str]]:
     return list(zip(words[::2], words[1::2], strict=False))
 
 
-def wrap(host: str, name: str, entry: Entry, options: Sequence[str]) -> Entry:
+def wrap(spelling: McpFormat, name: str, entry: Entry, options: Sequence[str]) -> Entry:
     """Raises `InputError`, with the reason, for an entry that is better left as it is."""
     if entry.get("type") not in _TRANSPORTS:
         raise InputError("the proxy does not speak its transport")
@@ -46,7 +46,7 @@ def wrap(host: str, name: str, entry: Entry, options: Sequence[str]) -> Entry:
         server_name(name, (), None)
     except InputError:
         raise InputError("its name cannot stand in mcp:NAME/TOOL") from None
-    proxy = [*_PROXY, *options, "--name", name, *_wait(host, entry)]
+    proxy = [*_PROXY, *options, "--name", name, *_wait(spelling, entry)]
     if any(key in entry for key in _URL_KEYS):
         return _wrap_remote(entry, proxy)
     server = (
@@ -59,7 +59,7 @@ def wrap(host: str, name: str, entry: Entry, options: Sequence[str]) -> Entry:
     return {**entry, "command": sys.executable, "args": [*proxy, "--", *server]}
 
 
-def unwrap(host: str, entry: Entry) -> Entry:
+def unwrap(spelling: McpFormat, entry: Entry) -> Entry:
     """Worked out from the entry alone, so whatever was changed in it since is kept."""
     if "--" in entry["args"][:-1]:
         command, *arguments = entry["args"][entry["args"].index("--") + 1 :]
@@ -69,7 +69,7 @@ def unwrap(host: str, entry: Entry) -> Entry:
         raise InputError("it no longer names its server")
     plain = {k: v for k, v in entry.items() if k not in ("command", "args", "env", "env_vars")}
     is_old = url.partition("?")[0].endswith("/sse")
-    plain["httpUrl" if host == "gemini" and not is_old else "url"] = url
+    plain["url" if is_old else spelling.url] = url
     if "type" in entry:
         plain["type"] = "sse" if is_old else "http"
     for option, value in options_of(entry):
@@ -77,8 +77,7 @@ def unwrap(host: str, entry: Entry) -> Entry:
         if option == "--bearer-from":
             plain["bearer_token_env_var"] = value
         elif option == "--header-from" and variable in values:
-            key = "http_headers" if host == "codex" else "headers"
-            plain.setdefault(key, {})[header] = values[variable]
+            plain.setdefault(spelling.headers, {})[header] = values[variable]
         elif option == "--header-from":
             plain.setdefault("env_http_headers", {})[header] = variable
     return plain
@@ -124,12 +123,12 @@ def _needs_no_sign_in(url: str) -> bool:
     )
 
 
-def _wait(host: str, entry: Entry) -> list[str]:
+def _wait(spelling: McpFormat, entry: Entry) -> list[str]:
     """Have a held call answered a little before this host would give up on it."""
-    key, unit = ("tool_timeout_sec", 1) if host == "codex" else ("timeout", 1000)
+    key, unit = spelling.timeout, spelling.timeout_units_a_second
     stated = entry.get(key)
     is_stated = isinstance(stated, int | float) and stated > 0
-    limit = min(entry[key], 3600 * unit) / unit if is_stated else _DEFAULT_TIMEOUTS.get(host)
+    limit = min(entry[key], 3600 * unit) / unit if is_stated else spelling.default_seconds
     return [] if limit is None else ["--wait", str(int(max(0, limit - max(2, limit / 10))))]
 
 

@@ -5,23 +5,22 @@ it comes back character for character, whatever else has changed in the file sin
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from gateseal import strictjson
-from gateseal.adapters.hooks import jsontext
-from gateseal.adapters.hooks.hosts import Host, Places, host_named
-from gateseal.adapters.hooks.settings import MAX_SETTINGS_BYTES, SettingsFile
 from gateseal.adapters.mcp import entries
-from gateseal.adapters.mcp.entries import Entry
 from gateseal.adapters.mcp.messages import members
 from gateseal.errors import InputError
 from gateseal.files import read_bytes, write_atomically
+from gateseal.hosts import Host, Places, host_named
+from gateseal.hosts.base import McpFormat
+from gateseal.hosts.settings import MAX_SETTINGS_BYTES, Change, SettingsFile
 from gateseal.text import sha256
 
 Address = tuple[str, ...]
@@ -57,7 +56,9 @@ def wrap_servers(
                 raise InputError("it goes through Gateseal already")
             file = _unwrapped(host, file, address)  # it may name another home or installation
         entry = file.get(*address)
-        wrapped = _with_entry(file, address, entries.wrap(host, address[-1], entry, options))
+        wrapped = file.with_table(
+            address, entries.wrap(_format_of(host), address[-1], entry, options)
+        )
         _keep_original(host, file, wrapped, address)
         return wrapped, f"The MCP server {address[-1]} now goes through the gate ({file.path})."
 
@@ -98,33 +99,20 @@ def _edit_each(
                 line = f"The MCP server {address[-1]} is left as it is: {reason}."
             lines += [line] if line else []
         if file.text != before.text:
-            file.save(0o600)
+            Change(before, file).write(0o600)
     return lines
 
 
 def _configurations(
     host: Host, user_home: Path, project: str | Path | None
 ) -> Iterator[tuple[SettingsFile, list[Address]]]:
-    if not host.mcp_files:
-        return
-    own, *shared = host.mcp_files
-    folder = Places(user_home, None, os.environ).folder(host)
-    table = "mcp_servers" if host.name == "codex" else "mcpServers"
-    if project is not None:
-        for name in shared:
-            file = SettingsFile.read(Path(project, name), takes_comments=host.takes_comments)
-            is_bare = host.name == "copilot" and table not in file.data
-            yield file, _servers(file, () if is_bare else (table,))
-    if host.name == "claude":
-        # Its file lies beside its usual folder, and also holds each project's private servers.
-        moved = os.environ.get(host.folder_variable or "")
-        file = SettingsFile.read((folder if moved else user_home) / own)
-        projects = members(file.get("projects")) if project is None else [str(project)]
-        tables: list[Address] = [(table,)] if project is None else []
-        yield file, _servers(file, *tables, *(("projects", each, table) for each in projects))
-    elif project is None:
-        file = SettingsFile.read(folder / own, takes_comments=host.takes_comments)
-        yield file, _servers(file, (table,))
+    places = Places(user_home, None if project is None else Path(project), os.environ)
+    for file, tables in host.mcp_tables(places):
+        yield file, _servers(file, *tables)
+
+
+def _format_of(host: str) -> McpFormat:
+    return host_named(host).mcp
 
 
 def _servers(file: SettingsFile, *tables: Address) -> list[Address]:
@@ -145,62 +133,16 @@ def _is_anothers(host: str, wrapped: SettingsFile, address: Address) -> bool:
 def _unwrapped(host: str, file: SettingsFile, address: Address) -> SettingsFile:
     entry, original = file.get(*address), _original(file, address)
     if original is None or original.wrapped_entry != strictjson.dumps(entry):
-        return _with_entry(file, address, entries.unwrap(host, entry))
+        return file.with_table(address, entries.unwrap(_format_of(host), entry))
     plain = strictjson.loads(original.entry, "the kept entry")
-    wanted, place = _replaced(file.data, address, plain), -1
+    place = -1
     while (place := file.text.find(original.wrapped_text, place + 1)) >= 0:
         rest = file.text[place + len(original.wrapped_text) :]
         with suppress(InputError):
             restored = file.with_text(file.text[:place] + original.text + rest)
-            if restored.data == wanted:
+            if restored.has_meaning(address, plain, file):
                 return restored
-    return _with_entry(file, address, plain)  # the host has laid the file out afresh
-
-
-def _with_entry(file: SettingsFile, address: Address, entry: Entry) -> SettingsFile:
-    edit = _edit_toml if file.path.suffix == ".toml" else _edit_json
-    edited = file.with_text(edit(file.text, address, file.get(*address), entry))
-    if edited.data != _replaced(file.data, address, entry):
-        raise InputError("it cannot be edited without changing something else")
-    return edited
-
-
-def _edit_json(text: str, address: Address, old: Entry, new: Entry) -> str:
-    for key, value in new.items():
-        if key not in old:
-            text = jsontext.add(text, address, value, key)
-        elif old[key] != value:
-            text = jsontext.put(text, (*address, key), value)
-    for key in old.keys() - new.keys():
-        text = jsontext.remove(text, (*address, key))
-    return text
-
-
-def _edit_toml(text: str, address: Address, old: Entry, new: Entry) -> str:
-    import tomlkit
-
-    document = tomlkit.parse(text)
-
-    def table() -> Any:
-        return document[address[0]][address[1]]
-
-    for key, value in new.items():
-        if isinstance(value, dict) and key not in old:
-            table()[key] = inline = tomlkit.inline_table()
-            inline.update(value)
-        elif old.get(key) != value:
-            table()[key] = value
-    for key in old.keys() - new.keys():
-        del table()[key]
-    edited = document.as_string()
-    has_only_crlf = "\r\n" in text and "\n" not in text.replace("\r\n", "")
-    return edited.replace("\r\n", "\n").replace("\n", "\r\n") if has_only_crlf else edited
-
-
-def _replaced(data: Mapping[str, Any], address: Address, entry: Entry) -> Mapping[str, Any]:
-    if not address:
-        return entry
-    return {**data, address[0]: _replaced(data[address[0]], address[1:], entry)}
+    return file.with_table(address, plain)  # the host has laid the file out afresh
 
 
 def _original_file(wrapped: SettingsFile, address: Address) -> Path:

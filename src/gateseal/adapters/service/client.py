@@ -19,6 +19,7 @@ GEMINI_CLI_SYSTEM_SETTINGS_PATH GEMINI_CLI_SYSTEM_DEFAULTS_PATH GEMINI_CLI_TRUST
 CURSOR_CONFIG_DIR COPILOT_HOME HERMES_HOME XDG_CONFIG_HOME XDG_DATA_HOME GNUPGHOME KUBECONFIG
 PASSWORD_STORE_DIR AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG
 GH_CONFIG_DIR CARGO_HOME NPM_CONFIG_USERCONFIG"""
+SHORT_DEADLINES = {"copilot": 25}
 PARENT = posix.getppid()
 
 
@@ -30,7 +31,7 @@ def keep_deadline(host: str) -> None:
         posix._exit(2)
 
     _signal.signal(_signal.SIGALRM, refuse)
-    _signal.alarm(25 if host == "copilot" else 3500)
+    _signal.alarm(SHORT_DEADLINES.get(host, 3500))
 
 
 def read_payload() -> bytes:

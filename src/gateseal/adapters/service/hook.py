@@ -3,22 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateseal.adapters.hooks import respond
-from gateseal.adapters.service import client
 from gateseal.adapters.service.lifecycle import cycle_socket, start_service
 from gateseal.gate import Caller, Delivery, Keeper, is_isolated, keeper_for
 from gateseal.gate.remote import RemoteKeeper
 from gateseal.home import Home
-
-
-def run_hook(host: str, home: str | None, policy: str | None) -> int:
-    """`gateseal hook`, which neither uses the service nor starts it."""
-    client.keep_deadline(host)
-    try:
-        payload = client.read_payload()
-    except OSError:
-        payload = b""  # which is refused
-    return _answer(host, home, policy, payload, Caller(present=client.host_is_present))
+from gateseal.hosts.respond import respond
 
 
 def decide_here(
@@ -29,7 +18,7 @@ def decide_here(
     if not is_isolated():
         start_service(Home(home))
     caller = Caller(present=present, delivery=Delivery(nonce))
-    return _answer(host, home, policy[0] if policy else None, payload, caller)
+    return answer_here(host, home, policy[0] if policy else None, payload, caller)
 
 
 def _keeper(home: str | None, policy: str | None, cycle: int | None) -> Keeper:
@@ -38,7 +27,10 @@ def _keeper(home: str | None, policy: str | None, cycle: int | None) -> Keeper:
     return keeper_for(home, policy)
 
 
-def _answer(host: str, home: str | None, policy: str | None, payload: bytes, caller: Caller) -> int:
+def answer_here(
+    host: str, home: str | None, policy: str | None, payload: bytes, caller: Caller
+) -> int:
+    """Write the reply to this process's streams, and give its exit code."""
     reply = respond(host, payload, lambda: _keeper(home, policy, caller.cycle), caller)
     for descriptor, text in ((2, reply.stderr), (1, reply.stdout)):
         # The exit code is the answer. A failed write must not turn a 2 into a 1, which allows.

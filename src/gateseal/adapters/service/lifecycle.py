@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +11,7 @@ from gateseal.errors import HomeError
 from gateseal.gate import wire
 from gateseal.home import Home
 from gateseal.keys.custody import read_key_file
-from gateseal.policy.reading import preset_names
 from gateseal.processes import python_command
-
-CLIENT = Path(__file__).with_name("client.py")
-"""Hosts' settings name this file and its arguments, so no later version may change either."""
 
 _STOP_SECONDS = 30
 
@@ -33,19 +28,9 @@ def cycle_socket(home: Home, cycle: int) -> Path:
     return home.path / f"cycle-{cycle}.sock"
 
 
-def client_command(host: str, home: Home | Path, policy: str | None = None) -> list[str]:
-    """The command to install. Its home is written in, so that no variable can redirect it."""
-    path = home.path if isinstance(home, Home) else Home(home).path
-    command = [sys.executable, "-I", "-S", str(CLIENT), host, str(path)]
-    if policy is not None:
-        is_file = policy not in preset_names() and os.path.exists(policy)
-        command.append(os.path.abspath(policy) if is_file else policy)
-    return command
-
-
 def take_lock(home: Home) -> locks.Lock | None:
     """None if there is a service, or one on its way."""
-    return locks.claim(home.path / "service.lock", patience=0)
+    return locks.claim(home.service_lock_file, patience=0)
 
 
 def start_service(home: Home) -> None:
@@ -74,7 +59,7 @@ def start_service(home: Home) -> None:
 def stop_service(home: Home | Path) -> bool:
     """End the service, and say whether there was one."""
     home = home if isinstance(home, Home) else Home(home)
-    if not (home.path / "service.lock").exists():
+    if not (home.service_lock_file).exists():
         return False
     deadline, found = time.monotonic() + _STOP_SECONDS, False
     while (lock := take_lock(home)) is None:

@@ -12,15 +12,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from gateseal.adapters.hooks import respond
 from gateseal.adapters.service import client
-from gateseal.adapters.service.lifecycle import CLIENT, cycle_socket, socket_of, take_lock
+from gateseal.adapters.service.lifecycle import cycle_socket, socket_of, take_lock
 from gateseal.adapters.service.listener import Fields, Listener, Peer
 from gateseal.errors import HomeError
 from gateseal.gate import Caller, Delivery, Gatekeeper, Keeper
 from gateseal.gate.interface import cycle_in
 from gateseal.gate.remote import RUN_SOCKET, answer_request
 from gateseal.home import Home
+from gateseal.hosts.handlers import CLIENT
+from gateseal.hosts.respond import respond
 from gateseal.policy import PolicySource
 
 IDLE_SECONDS = 900

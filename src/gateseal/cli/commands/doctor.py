@@ -17,8 +17,8 @@ def doctor(
     policy: PolicyOption = None, home: HomeOption = None, as_json: JsonOption = False
 ) -> None:
     """Check the keys, policy, ledger and each host's hook, and say how much they protect."""
-    from gateseal.adapters.diagnosis import diagnose
-    from gateseal.adapters.hooks.hosts import Places
+    from gateseal.hosts import Places
+    from gateseal.hosts.doctor import diagnose
 
     found = diagnose(Home(home), policy, Places.here())
     if as_json:

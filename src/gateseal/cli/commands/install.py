@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gateseal.adapters.hooks.hosts import GEMINI, HOSTS, Host, Places, Scope, host_named
 from gateseal.cli.approver_keys import offer_first_enrolment
 from gateseal.cli.options import EXIT_FAILED, HomeOption, PolicyOption
 from gateseal.cli.output import say, warn
 from gateseal.errors import InputError
 from gateseal.gate import is_isolated
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Host, Places, Scope, host_named
+from gateseal.hosts.base import flag_for, survey
 from gateseal.policy import PolicySource
 
 if TYPE_CHECKING:
-    from gateseal.adapters.hooks.installing import Plan
+    from gateseal.hosts.install import Plan
 
 app = typer.Typer()
 
@@ -46,8 +47,8 @@ def install(
     home: HomeOption = None,
 ) -> None:
     """Put the gate in front of an agent host's tool calls, and prove that it blocks."""
-    from gateseal.adapters.hooks.installing import plan_install
-    from gateseal.adapters.hooks.probe import belongs_to_another, prove_installed
+    from gateseal.hosts.install import plan_install
+    from gateseal.hosts.probe import belongs_to_another, prove_installed
 
     host, scope = host_named(host_name), _scope(project, managed)
     places = _places(scope)
@@ -97,10 +98,8 @@ def uninstall(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
 ) -> None:
     """Take Gateseal out of a host's settings. The home and its ledger stay."""
-    from gateseal.adapters.hooks.checkup import flag_for
-    from gateseal.adapters.hooks.installing import plan_uninstall
-    from gateseal.adapters.hooks.survey import survey
     from gateseal.adapters.mcp.wrapping import unwrap_servers
+    from gateseal.hosts.install import plan_uninstall
 
     host, scope = host_named(host_name), _scope(project, managed)
     places = _places(scope)
@@ -159,14 +158,12 @@ def _say_changes(host: Host, plan: "Plan") -> None:
 
 def _warn_of_obstacles(host: Host, scope: Scope, places: Places) -> bool:
     """False if a setting keeps the new hook from running."""
-    from gateseal.adapters.hooks.checkup import duplication, obstacles
-    from gateseal.adapters.hooks.codex import TRUST_THE_PROJECT
-    from gateseal.adapters.hooks.survey import survey
+    from gateseal.hosts.doctor import duplication, obstacles
 
     if host.experimental:
         warn(f"Warning: {host.title} support is experimental. It follows the documentation alone.")
-    if host is GEMINI:
-        say("Gemini CLI runs hooks only in folders that you have told it to trust.")
+    if host.note_on_installing:
+        say(host.note_on_installing)
     if scope == "project":
         say("That file now holds this machine's paths, so keep it out of version control.")
     if scope == "managed":
@@ -176,5 +173,4 @@ def _warn_of_obstacles(host: Host, scope: Scope, places: Places) -> bool:
     findings = [*obstacles(found, scope, gate), *duplication(found)]
     for finding in findings:
         warn(f"Warning: {finding.message} {finding.fix}")
-    # Codex itself asks about the project when it is first started there.
-    return all(each.status != "problem" or each.fix == TRUST_THE_PROJECT for each in findings)
+    return all(each.status != "problem" or each.passes_by_itself for each in findings)

@@ -18,7 +18,7 @@ def hook(
     home: HomeOption = None,
 ) -> None:
     """Answer one of a host's hook events, given on stdin. `install` sets this up."""
-    from gateseal.adapters.service.hook import run_hook
+    from gateseal.cli.hook import run_hook
 
     raise typer.Exit(run_hook(host, str(home) if home else None, policy))
 

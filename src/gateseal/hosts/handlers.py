@@ -5,49 +5,40 @@ import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from gateseal.adapters.hooks.hosts import CODEX, COPILOT, CURSOR, GEMINI, Host
-from gateseal.adapters.hooks.survey import Entry
-from gateseal.adapters.service import client_command
-from gateseal.adapters.service.lifecycle import CLIENT
 from gateseal.home import Home
+from gateseal.hosts.base import HOLD_SECONDS, Host
+from gateseal.hosts.settings import Entry, Handler
+from gateseal.policy.reading import preset_names
 from gateseal.processes import python_command
 
-Handler = dict[str, Any]
-
-_HOLD_SECONDS = 3600
-"""The host's timeout before a call. The client refuses by itself before that."""
+CLIENT = Path(__file__).parents[1] / "adapters" / "service" / "client.py"
+"""Hosts' settings name this file and its arguments, so no later version may change either."""
 
 _REPORT_SECONDS = 60
-_COPILOT_DEFAULT_SECONDS = 30
-_CODEX_SESSION_END_SECONDS = 3  # it allows no more, and counts the lower figure when it hashes
 _FAILED = "Gateseal failed, so this is blocked. Ask the user to run: gateseal doctor"
+
+
+def client_command(host: str, home: Home | Path, policy: str | None = None) -> list[str]:
+    """The command to install. Its home is written in, so that no variable can redirect it."""
+    path = home.path if isinstance(home, Home) else Home(home).path
+    command = [sys.executable, "-I", "-S", str(CLIENT), host, str(path)]
+    if policy is not None:
+        is_file = policy not in preset_names() and os.path.exists(policy)
+        command.append(os.path.abspath(policy) if is_file else policy)
+    return command
 
 
 def handlers_for(
     host: Host, file: Path | None, home: Home, policy: str | None, *, ingest: bool
 ) -> dict[str, Handler]:
-    """By event. `file` is where they go, which they name if Gateseal is ever removed."""
+    """By event. They name the `file` that holds them, if any, once Gateseal is removed."""
     handlers = _around(client_command(host.name, home, policy), host, file)
     if ingest and host.session_ended:
         script = _report(python_command("gateseal", "ingest", "--hook", "--home", str(home.path)))
-        seconds = _CODEX_SESSION_END_SECONDS if host is CODEX else _REPORT_SECONDS
+        seconds = host.session_end_seconds
         handlers[host.session_ended] = _handler(host, script, "gateseal ingest --hook", seconds)
     return handlers
-
-
-def gives_up_early(host: Host, handler: Handler) -> bool:
-    """Whether the host could time the hook out while a call is held, and then run that call."""
-    if host.fail_closed and host.fail_closed.items() <= handler.items():
-        return False
-    if host is COPILOT:
-        seconds = handler.get("timeoutSec", handler.get("timeout", _COPILOT_DEFAULT_SECONDS))
-        return not isinstance(seconds, int | float) or seconds < _COPILOT_DEFAULT_SECONDS
-    timeout = handler.get("timeout")
-    needed = _HOLD_SECONDS * (1000 if host is GEMINI else 1)
-    # Past 32 bits, a timer in JavaScript expires at once.
-    return not (isinstance(timeout, int | float) and needed <= timeout < 2**31)
 
 
 def is_intact(host: Host, entry: Entry) -> bool:
@@ -84,7 +75,7 @@ def _around(client: list[str], host: Host, file: Path | None) -> dict[str, Handl
     )
     gone = gone if file else _FAILED
     script = _guard(client, gone, code_if_gone=2)
-    handlers = {host.before: _handler(host, script, mark, _HOLD_SECONDS, blocks=True)}
+    handlers = {host.before: _handler(host, script, mark, HOLD_SECONDS, blocks=True)}
     if host.settings_changed:
         # Once Gateseal is gone, the edit that deletes these entries has to get through.
         script = _guard(client, gone, code_if_gone=0)
@@ -116,13 +107,7 @@ def _handler(host: Host, script: str, mark: str, seconds: int, *, blocks: bool =
     command = f"{script} # {mark}"
     if host.uses_login_shell:
         command = _join(["/bin/sh", "-c", command])
-    handler: Handler = {"type": "command", "command": command, "timeout": seconds}
-    if host is COPILOT:
-        handler = {"type": "command", "bash": command, "timeoutSec": seconds}
-    elif host is CURSOR:
-        del handler["type"]
-    elif host is GEMINI:
-        handler = {"name": mark, **handler, "timeout": seconds * 1000}
+    handler = host.handler(command, mark, seconds)
     return {**handler, **host.fail_closed} if blocks else handler
 
 

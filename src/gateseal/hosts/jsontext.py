@@ -29,6 +29,11 @@ def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(_blanked, text)
 
 
+def with_an_object(text: str) -> str:
+    """A document that is blank or all comments gets one."""
+    return text if without_comments(text).strip() else f"{text.rstrip()}\n{{}}\n".lstrip()
+
+
 def has_comments(text: str, address: Address) -> bool:
     bare = without_comments(text)
     child = _child(bare, _locate(bare, address[:-1]), address[-1])

@@ -8,20 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gateseal.adapters.hooks.handlers import handlers_for
-from gateseal.adapters.hooks.hosts import CODEX, COPILOT, CURSOR, GEMINI, Host
-from gateseal.adapters.hooks.replies import BLOCK
-from gateseal.adapters.hooks.settings import SettingsFile
-from gateseal.adapters.hooks.survey import command_of, entries_in
-from gateseal.adapters.scratch import scratch_folder
-from gateseal.adapters.service.lifecycle import take_lock
+from gateseal import locks
 from gateseal.errors import VerificationError
 from gateseal.evidence.home_checks import check_custody
 from gateseal.home import Home
+from gateseal.hosts.base import Host
+from gateseal.hosts.events import BLOCK
+from gateseal.hosts.handlers import handlers_for
+from gateseal.hosts.settings import command_of
+from gateseal.scratch import scratch_folder
 from gateseal.text import shorten
 
 SESSION = "gateseal-probe"
 
+_FORBIDDEN = "/a-test-by-gateseal-doctor/.claude/settings.json"
 _RULE = "protect-hooks"
 _SECONDS = 60
 
@@ -33,7 +33,7 @@ def failure_to_block(host: Host, command: str, home: Home) -> str | None:
     try:
         done = subprocess.run(
             ["/bin/sh", "-c", command],
-            input=json.dumps(_forbidden_call(host)),
+            input=json.dumps(host.write_event(SESSION, _FORBIDDEN)),
             capture_output=True,
             text=True,
             errors="replace",
@@ -56,8 +56,9 @@ def prove_installed(host: Host, file: Path, home: Home) -> None:
     """Raises `VerificationError` unless the hook that was just written to `file` blocks."""
     if belongs_to_another(home):
         # Only the real command, run as that user, shows that they can reach all that it needs.
-        saved = SettingsFile.read(file, takes_comments=host.takes_comments)
-        gate = next(entry for entry in entries_in(saved) if entry.event == host.before)
+        gate = next(
+            entry for entry in host.entries_in(host.read(file)) if entry.event == host.before
+        )
         failure = failure_to_block(host, gate.command, home)
     elif (custody := check_custody(home)).status == "problem":
         raise VerificationError(f"Nothing was installed. {custody.message}")
@@ -72,12 +73,8 @@ def _failure_in_rehearsal(host: Host, file: Path, home: Home) -> str | None:
     with scratch_folder(home) as folder:
         stand_in = Home(folder / "home").ensure()
         handler = handlers_for(host, file, stand_in, None, ingest=False)[host.before]
-        lock = take_lock(stand_in)  # so that no service is started for it
-        try:
+        with locks.acquire(stand_in.service_lock_file, 0):  # so that no service is started for it
             return failure_to_block(host, command_of(handler), stand_in)
-        finally:
-            if lock is not None:
-                lock.release()
 
 
 def belongs_to_another(home: Home) -> bool:
@@ -93,23 +90,3 @@ def _as_owner_of(home: Home) -> dict[str, Any]:
     with suppress(KeyError):
         environment["HOME"] = pwd.getpwuid(owner.st_uid).pw_dir
     return {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": [], "env": environment}
-
-
-def _forbidden_call(host: Host) -> dict[str, object]:
-    path = "/a-test-by-gateseal-doctor/.claude/settings.json"
-    tool, arguments = "Write", {"file_path": path, "content": ""}
-    if host is CODEX:
-        patch = f"*** Begin Patch\n*** Add File: {path}\n+\n*** End Patch\n"
-        tool, arguments = "apply_patch", {"command": patch}
-    elif host is GEMINI:
-        tool = "write_file"
-    elif host is COPILOT:
-        arguments = {"path": path, "file_text": ""}
-        return {"sessionId": SESSION, "cwd": "/", "toolName": "create", "toolArgs": arguments}
-    return {
-        "conversation_id" if host is CURSOR else "session_id": SESSION,
-        "cwd": "/",
-        "hook_event_name": host.before,
-        "tool_name": tool,
-        "tool_input": arguments,
-    }

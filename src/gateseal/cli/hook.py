@@ -1,0 +1,14 @@
+"""`gateseal hook`, which neither uses the service nor starts it. It loads no Typer."""
+
+from gateseal.adapters.service import client
+from gateseal.adapters.service.hook import answer_here
+from gateseal.gate import Caller
+
+
+def run_hook(host: str, home: str | None, policy: str | None) -> int:
+    client.keep_deadline(host)
+    try:
+        payload = client.read_payload()
+    except OSError:
+        payload = b""  # which is refused
+    return answer_here(host, home, policy, payload, Caller(present=client.host_is_present))

@@ -1,0 +1,112 @@
+"""One hook call, from the host's bytes to its answer. The gate does all the deciding."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gateseal.gate import Caller, Keeper, messages
+from gateseal.gate.messages import describe_fault
+from gateseal.hosts import HOSTS, Host, host_named
+from gateseal.hosts.events import SILENCE, Event, Reply, blocking, read_payload
+from gateseal.text import shorten, visible, visible_lines
+
+_WARNINGS = {
+    "changed": "Gateseal: the {tool} call that ran is not the one that was judged. "
+    "Another hook may be rewriting calls. See `gateseal log`.",
+    "ungated": "Gateseal: a {tool} call ran that was never released by the gate. "
+    "See `gateseal log`, and run `gateseal doctor`.",
+}
+
+
+def respond(
+    hooked: str, payload: bytes, open_keeper: Callable[[], Keeper], caller: Caller
+) -> Reply:
+    """Answer one event. This never raises: whatever goes wrong before a call blocks that call."""
+    host = None
+    try:
+        host = host_named(hooked)
+        members, damage = read_payload(payload)
+        guests = (each for each in HOSTS.values() if hooked in each.also_calls)
+        host = next((each for each in guests if each.recognises(members)), host)
+        event = Event(host.name, hooked, host.standardise(members))
+        # Nothing that could still be stopped is ever judged from mended text.
+        if damage and event.kind in ("before", "prompt", "settings"):
+            raise damage
+        match event.kind:
+            case "before":
+                return _admit(host, event, open_keeper, caller)
+            case "prompt":
+                return _answer_prompt(host, event, open_keeper, caller)
+            case "settings":
+                return _admit_reload(host, event, open_keeper(), caller)
+            case _:
+                return _take_note(host, event, open_keeper, caller)
+    except Exception as fault:
+        with suppress(Exception):  # what stopped the judging may stop the sealing too
+            open_keeper().refuse(fault)
+        reason = messages.faulted(visible_lines(describe_fault(fault)))
+        return host.block(reason) if host else blocking(reason)
+
+
+def _admit(host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller) -> Reply:
+    action = host.call(event)
+    delivery = replace(
+        caller.delivery,
+        hook=event.hooked,
+        call_id=host.shared_id(event),
+        stop="second" if host.has_stopped_before(event) else "first",
+    )
+    caller = replace(caller, patience=host.patience, reports_back=True, delivery=delivery)
+    answer = open_keeper().admit(action, caller)
+    if answer.decision != "allow":
+        return host.block(answer.message)
+    return host.vouch(event, caller.password) if answer.final else host.let_through()
+
+
+def _answer_prompt(
+    host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller
+) -> Reply:
+    """Silence leaves the prompt with the host, which asks a person or refuses."""
+    with suppress(Exception):
+        action = host.call(event)
+        if host.asks_only_to_run(event) and open_keeper().answer_prompt(action, caller):
+            return host.say_yes()
+    return SILENCE
+
+
+def _admit_reload(host: Host, event: Event, keeper: Keeper, caller: Caller) -> Reply:
+    """A person's ordinary edit passes. One that loses the hook is kept out of the session."""
+    changed = event.text("file_path")
+    action = event.action("ConfigChange", {"source": event.text("source"), "file_path": changed})
+    if danger := host.danger_in_reload(event, keeper, caller):
+        action = replace(action, risks=("hooks.off",), rationale=danger)
+    answer = keeper.admit(action, replace(caller, patience=0))
+    if answer.decision == "allow":
+        return SILENCE
+    return host.block(
+        visible_lines(
+            f"Gateseal kept the change to {changed or 'the settings'} out of this session.\n"
+            f"{danger or answer.message}\n"
+            f"If it is your own change, restart {host.title} to apply it. If not, undo it."
+        )
+    )
+
+
+def _take_note(
+    host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller
+) -> Reply:
+    """Blocking these events would undo nothing, and could trap the user or loop the agent."""
+    try:
+        if event.kind == "start":
+            open_keeper().start_session(event.session, event.cwd, caller)
+        elif event.kind == "after" and not host.is_idle_report(event, caller):
+            executed = host.call(event)
+            match = open_keeper().finish_call(executed, host.result(event, executed.tool), caller)
+            if match in _WARNINGS:
+                return host.warn(_WARNINGS[match].format(tool=visible(shorten(executed.tool, 100))))
+    except Exception as fault:
+        what = "start of this session" if event.kind == "start" else "outcome of a call"
+        cause = visible_lines(describe_fault(fault))
+        return host.warn(f"Gateseal could not record the {what}. {cause}")
+    return SILENCE
