@@ -73,6 +73,7 @@ def _failure_in_rehearsal(host: Host, file: Path, home: Home) -> str | None:
     with scratch_folder(home) as folder:
         stand_in = Home(folder / "home").ensure()
         handler = handlers_for(host, file, stand_in, None, ingest=False)[host.before]
+        stand_in.service_lock_file.touch()
         with locks.acquire(stand_in.service_lock_file, 0):  # so that no service is started for it
             return failure_to_block(host, command_of(handler), stand_in)
 
