@@ -1,6 +1,6 @@
 from gateseal.effects import RISKS
-from gateseal.effects.programs.following import model
-from gateseal.effects.programs.table import ROLES, entry_for, sections
+from gateseal.effects.programs.dispatch import model
+from gateseal.effects.programs.entries import ROLES, entry_for, sections
 from support import REPOSITORY
 from support.commands import every_command
 from support.effects import effects, judge

@@ -9,6 +9,7 @@ from fnmatch import translate
 from functools import lru_cache
 from itertools import islice
 
+from gateseal import links
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
 from gateseal.effects.values import FOLDERS, NAME, STAR, Unknowable, word_set
@@ -18,7 +19,7 @@ TELLING_NAME = re.compile(r"^\.|\.(env|pem|key|p12|pfx|ppk|jks|keystore)$|^id_|c
 
 _MOST_PATH_DEPTH = 100
 _MOST_GLOB_LENGTH = 255
-_MOST_LINKS = 40
+_STEPS_A_LINK = 10
 
 # These end a search quietly, so they are counts: the machine's load must not change what is found.
 _MOST_ENTRIES_LISTED = 3000
@@ -53,11 +54,9 @@ def _holds(outer: str, path: str) -> bool:
     return bool(matcher(values.as_glob(outer.replace(FOLDERS + "/", STAR)) + "/*")(path + "/"))
 
 
-def _through(target: str, folder: str, waiting: list[str], followed: int) -> tuple[str, list[str]]:
-    """The folder to go on from after a link, and the names still to come, the next one last."""
-    if followed > _MOST_LINKS or values.has_hole(target) or not is_possible(target):
-        raise Unknowable("it goes through a link that cannot be followed")
-    return "" if target.startswith("/") else folder, waiting + target.split("/")[::-1]
+def _parent(folder: str) -> str:
+    """Any number of folders may be none at all."""
+    return folder.removesuffix("/" + FOLDERS).rpartition("/")[0]
 
 
 class Disk:
@@ -88,32 +87,19 @@ class Disk:
         """That first, and then where it leads if a step that changes a link fails or is skipped."""
         if not is_possible(path):
             raise Unknowable("a path is too long to follow")
-        ways, ends, followed = [("", path.split("/")[::-1])], [], 0
-        while ways:
-            real, waiting = ways.pop()
-            self.budget.spend(2 + len(waiting) // 3)
-            real, targets = self._walk_to_link(real, waiting, last)
-            if targets:
-                followed += len(targets)
-                ways += (_through(target, real, waiting, followed) for target in targets)
-            else:
-                ends.append(real or "/")
-        return ends
+        self.budget.spend(2 + (path.count("/") + 1) // 3)
+        walk = links.walk(path, self._targets_to_follow, follow_last=last, parent_of=_parent)
+        if len(walk.links) > links.MOST_LINKS:
+            raise Unknowable("it goes through a link that cannot be followed")
+        return walk.ends
 
-    def _walk_to_link(
-        self, real: str, waiting: list[str], last: bool
-    ) -> tuple[str, tuple[str, ...]]:
-        """Takes names off `waiting`. Gives a link's folder and targets, or the end and none."""
-        while waiting:
-            name = waiting.pop()
-            if name == "..":
-                real = real.removesuffix("/" + FOLDERS).rpartition("/")[0]
-            elif name and name != ".":
-                step = f"{real}/{name}"
-                if (waiting or last) and (targets := self._link_targets(step)):
-                    return real, targets
-                real = step
-        return real, ()
+    def _targets_to_follow(self, path: str) -> tuple[str, ...]:
+        targets = self._link_targets(path)
+        for target in targets:
+            self.budget.spend(_STEPS_A_LINK + target.count("/"))
+            if values.has_hole(target) or not is_possible(target):
+                raise Unknowable("it goes through a link that cannot be followed")
+        return targets
 
     def make_folder(self, path: str) -> None:
         self._folders[path] = len(self.removals)

@@ -10,7 +10,7 @@ from gateseal.effects.findings import Findings, absolute, host_of
 from gateseal.effects.host_paths import gemini_finds, gemini_readings, spelt_out
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
 from gateseal.effects.patches import codex_patch, hermes_patch
-from gateseal.effects.searching import follow_search
+from gateseal.effects.search import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
 from gateseal.effects.tool_table import HOSTS_TOOLS, Job, meaning_of
 from gateseal.effects.values import Unknowable, word_set

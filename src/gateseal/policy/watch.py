@@ -6,10 +6,11 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from gateseal import links
+
 Stamp = tuple[int, ...]
 
 _MISSING: Stamp = ()
-_MAX_LINKS = 40
 # These lead somewhere different for each process, and this process is not the one that will act.
 _PER_PROCESS = ("/proc/", "/dev/fd")
 _PLAIN, _ABSENT = "\0plain", "\0absent"
@@ -59,24 +60,19 @@ class Links:
 
     def resolve(self, path: str) -> str:
         """Like `os.path.realpath`, for an absolute path."""
-        resolved, followed = "", 0
-        waiting = path.split("/")[::-1]
-        while waiting:
-            name = waiting.pop()
-            if name in ("", "."):
-                continue
-            if name == "..":
-                resolved = resolved.rpartition("/")[0]
-                continue
-            folder, resolved = resolved, f"{resolved}/{name}"
-            entry = _ABSENT if resolved.startswith(_PER_PROCESS) else self._entry(folder, name)
-            if entry == _ABSENT or followed >= _MAX_LINKS:
-                return os.path.normpath("/".join((resolved, *reversed(waiting))))
-            if entry != _PLAIN:
-                followed += 1
-                resolved = "" if entry.startswith("/") else folder
-                waiting += entry.split("/")[::-1]
-        return resolved or "/"
+        absent: tuple[str, ...] = _PER_PROCESS
+
+        def targets_of(step: str) -> tuple[str, ...]:
+            nonlocal absent
+            # Below what is missing there is nothing to read, or to watch.
+            if step.startswith(absent):
+                return ()
+            folder, _, name = step.rpartition("/")
+            entry = self._entry(folder, name)
+            absent += (step + "/",) if entry == _ABSENT else ()
+            return () if entry in (_PLAIN, _ABSENT) else (entry,)
+
+        return links.walk(path, targets_of).ends[0]
 
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from gateseal import links
 from gateseal.errors import GatesealError
 
 Access = Literal["write", "read", "hide", "private"]
 """`private` is an empty folder that is writable, and that ends with the run."""
 
-_MOST_LINKS = 40
 # bubblewrap takes at most 9,000 arguments, and a mount needs up to five.
 MOST_MOUNTS = 1500
 
@@ -28,16 +28,8 @@ def real(path: str | Path) -> Path:
 
 def links_on_the_way(path: Path) -> Iterator[Path]:
     """Every link that is followed to reach a path, each at its own real place."""
-    waiting, here, followed = list(reversed(path.parts)), Path("/"), 0
-    while waiting and followed < _MOST_LINKS:
-        name = waiting.pop()
-        step = here.parent if name == ".." else here / name
-        if os.path.islink(step):
-            yield step
-            followed += 1
-            waiting += reversed(step.readlink().parts)
-        else:
-            here = step
+    walk = links.walk(str(path), lambda step: [os.readlink(step)] if os.path.islink(step) else [])
+    return map(Path, walk.links)
 
 
 class Mounts:

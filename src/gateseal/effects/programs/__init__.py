@@ -1,6 +1,6 @@
-"""What a program does with its arguments: a table for most of it, and models for the rest."""
+"""What a program does with its arguments: a catalog for most of it, and models for the rest."""
 
-from gateseal.effects.programs.call import Call, Input
-from gateseal.effects.programs.following import follow_call
+from gateseal.effects.programs.call import Call, Followers, Input
+from gateseal.effects.programs.dispatch import follow_call, follow_entry
 
-__all__ = ["Call", "Input", "follow_call"]
+__all__ = ["Call", "Followers", "Input", "follow_call", "follow_entry"]

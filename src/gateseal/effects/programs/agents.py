@@ -7,7 +7,7 @@ from gateseal.effects import values
 from gateseal.effects.model import Effect
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import hand_on, run
+from gateseal.effects.programs.wrappers import hand_on, run
 
 _READING_COMMANDS = frozenset(
     {"check", "log", "show", "pending", "verify", "export", "doctor", "health", "report", "demo"}

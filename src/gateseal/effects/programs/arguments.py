@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gateseal.effects.programs.table import ALWAYS, Condition, Entry, Line
+from gateseal.effects.programs.entries import ALWAYS, Condition, Entry, Line
 
 _REST_ROLES = ("command", "shell...")
 

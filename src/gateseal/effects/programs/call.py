@@ -1,12 +1,19 @@
 """One run of one program, and the ways to say what it does."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gateseal.effects import values
-from gateseal.effects.findings import Findings, absolute
+from gateseal.effects.findings import Findings, absolute, host_of
 from gateseal.effects.model import UNKNOWN, Effect
 
+MOST_WRAPPERS = 24
+URL = re.compile(r"[a-zA-Z][\w+.-]*://")
+
+_LOOKS_LIKE_A_PATH = re.compile(r"/|^\.[\w.]|^id_[a-z]+\d*$|\.(pem|env)$")
+_OWN_FOLDER = re.compile(r"/\.config/[^/]+|/\.(?!(config|local|cache)$)[^/]+")
+_HOSTS_LEFT_OUT = ("s3://", "gs://")
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _MOST_ARGUMENT_LENGTH = 4096
 
@@ -17,11 +24,20 @@ class Input(NamedTuple):
     file: str | None = None
 
 
+class Followers(NamedTuple):
+    """How a model hands on what its program starts. The code behind these imports the models."""
+
+    script: Callable[[str, "Call", list[str], str | None], str]
+    program: Callable[["Call"], str]
+    entry: Callable[["Call", str], object]
+    """Applies another entry of the catalog to the same call, as for a subcommand of git."""
+
+
 class Call:
     def __init__(
         self,
         found: Findings,
-        shell: Callable[[str, "Call", list[str], str | None], str],
+        followers: Followers,
         argv: list[str],
         cwd: str,
         environment: Mapping[str, str],
@@ -30,7 +46,7 @@ class Call:
     ) -> None:
         self.found, self.argv, self.cwd = found, argv, cwd
         self.environment, self.input, self.functions = environment, given, functions
-        self._shell = shell
+        self.followers = followers
         self.source = found.source
         self.depth = 0
         """How many wrappers it is inside."""
@@ -49,7 +65,7 @@ class Call:
 
     def child(self, argv: list[str]) -> "Call":
         child = Call(
-            self.found, self._shell, argv, self.cwd, self.environment, self.input, self.functions
+            self.found, self.followers, argv, self.cwd, self.environment, self.input, self.functions
         )
         child.depth = self.depth + 1
         return child
@@ -75,6 +91,27 @@ class Call:
     def delete(self, path: str, *, recursive: bool = False) -> None:
         self.found.touch("delete", path, self.cwd, recursive=recursive)
 
+    def mention(self, value: str) -> None:
+        """An argument of unknown meaning: if it looks like a path, the program may well read it."""
+        if len(value) > 1024 or "\n" in value or (value.isalnum() and "/." not in self.cwd):
+            return
+        if URL.match(value):
+            if value.startswith("file://"):
+                self.read(value.removeprefix("file://"))
+            elif not value.startswith(_HOSTS_LEFT_OUT):
+                self.found.reach(host_of(value))
+            return
+        if "=" in value and not value.startswith("/"):
+            value = value.partition("=")[2]
+        value = value.removeprefix("@").removeprefix("file://").removeprefix("fileb://")
+        if value.startswith("~/"):
+            value = self.home + value[1:]
+        is_path = _LOOKS_LIKE_A_PATH.search(value) and (" " not in value or value[0] == "/")
+        if is_path or self.cwd.startswith(self.home + "/."):
+            # Handed `~/.ssh`, it may read all that is inside. Handed `~`, it hardly will.
+            inside = self.path(value).removeprefix(self.home)
+            self.found.touch("read", value, self.cwd, recursive=bool(_OWN_FOLDER.fullmatch(inside)))
+
     def content_of(self, path: str) -> str:
         if path in _STANDARD_INPUT:
             return values.ANYTHING if self.input.text is None else self.input.text
@@ -84,7 +121,7 @@ class Call:
         self, script: str, arguments: list[str] | None = None, *, shell: str | None = None
     ) -> str:
         """Follow shell code, and return what it prints. `shell` is bash or zsh, if known."""
-        return self._shell(script, self, arguments or [], shell)
+        return self.followers.script(script, self, arguments or [], shell)
 
     def script_text(self, path: str) -> str | None:
         """The code in a file that is run, or None if this action did not put it there."""

@@ -7,8 +7,7 @@ from gateseal.effects import repository, values
 from gateseal.effects.findings import host_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import follow_entry
-from gateseal.effects.programs.table import entry_for
+from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import FOLDERS, NAME, word_set
 
 _MAIN_BRANCHES = frozenset({"main", "master", "trunk", "production", "prod"})
@@ -52,7 +51,7 @@ def git(call: Call, arguments: Arguments) -> None:
         call.cannot_tell("its subcommand is not known in advance")
     elif entry_for(f"git-{subcommand}"):
         whole, call.argv = call.argv, arguments.rest
-        follow_entry(call, f"git-{subcommand}")
+        call.followers.entry(call, f"git-{subcommand}")
         call.argv = whole
     elif alias := settings.get(f"alias.{subcommand.lower()}") or _configured(
         call, "alias", subcommand

@@ -6,8 +6,8 @@ import shlex
 from gateseal.effects import values
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
-from gateseal.effects.programs.following import hand_on, mention, run
-from gateseal.effects.programs.table import entry_for
+from gateseal.effects.programs.entries import entry_for
+from gateseal.effects.programs.wrappers import hand_on, run
 
 _INFORMATION = ("--version", "--help", "-V", "-version")
 _UNKNOWN_LINE = re.compile(f"^{values.HOLE.pattern}+$", re.MULTILINE)
@@ -45,7 +45,7 @@ def shell(call: Call, arguments: Arguments) -> None:
     if code is None:
         call.plain = False
         for word in words[1:]:
-            mention(call, word)
+            call.mention(word)
     else:
         call.printed = inner.run_shell(code, words, shell=dialect)
 
@@ -70,6 +70,11 @@ def env(call: Call, arguments: Arguments) -> None:
         hand_on(call, arguments)
     else:
         call.printed = values.FILE_TEXT
+
+
+def installed_program(call: Call, arguments: Arguments) -> None:
+    """Some package managers run an installed program when they are given its name."""
+    call.printed = run(call, call.argv[arguments.all_operands[0].position :])
 
 
 def python(call: Call, arguments: Arguments) -> None:
@@ -142,7 +147,7 @@ def _code_or_script(
 
 def _interpret(call: Call, pieces: list[str], words: list[str], language: str) -> None:
     for word in words:
-        mention(call, word)
+        call.mention(word)
     code = "\n".join(pieces)
     # A hole inside a line is taken for data. One that is a whole line is code.
     if _UNKNOWN_LINE.search(code) and values.DOWNLOADED in code:
@@ -150,6 +155,6 @@ def _interpret(call: Call, pieces: list[str], words: list[str], language: str) -
     elif _UNKNOWN_LINE.search(code) and _UNKNOWN_LINE.search(code.strip().rpartition("\n")[2]):
         call.cannot_tell("the code is not known in advance")
     if code:
-        from gateseal.effects.programs.inline import follow_code
+        from gateseal.effects.programs.inline_code import follow_code
 
         follow_code(call, code, language, words)

@@ -7,7 +7,7 @@ from gateseal.effects import values
 from gateseal.effects.findings import host_of, is_loopback
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import hand_on
+from gateseal.effects.programs.wrappers import hand_on
 from gateseal.effects.values import DOWNLOADED, FILE_TEXT, NAME
 
 _CURL_DATA = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
@@ -15,7 +15,6 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _METADATA_CREDENTIALS = re.compile(
     r"(169\.254\.\d+\.\d+|metadata\.google\.internal).*(credentials|token)"
 )
-_HOST_CONTROL = re.compile(r"/(etc|root|boot|dev|proc|sys|usr)?|.*/(docker|containerd)\.sock")
 
 
 def _request(call: Call, addresses: list[str], method: str | None, *, sending: bool) -> None:
@@ -109,21 +108,3 @@ def ssh(call: Call, arguments: Arguments) -> None:
     if arguments.rest:
         hand_on(call, arguments, "remote")
     call.printed = DOWNLOADED
-
-
-def container(call: Call, arguments: Arguments) -> None:
-    """`docker run`: what is mounted is handed to whatever runs inside."""
-    mounts = [volume.split(":") for volume in arguments.values("-v", "--volume")]
-    for mount in arguments.values("--mount"):
-        mounts += [[path] for path in re.findall(r"(?:source|src)=([^,]+)", mount)]
-    for source, *rest in mounts:
-        if not source.startswith(("/", ".")) or source in ("/etc/localtime", "/dev/shm"):
-            continue
-        if _HOST_CONTROL.fullmatch(call.path(source)):
-            call.flag("privilege", f"the container gets {source} of this machine")
-            continue
-        call.read(source, recursive=True)
-        if "ro" not in rest[1:]:
-            call.write(f"{source}/{NAME}")
-    if arguments.rest:
-        hand_on(call, arguments, "container")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
-from gateseal.effects.programs import Call, Input, follow_call
+from gateseal.effects.programs import Call, Followers, Input, follow_call, follow_entry
 from gateseal.effects.shell import assignments, syntax
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.expansion import Expander
@@ -438,8 +438,9 @@ class Interpreter:
         names = variables if " exports" in variables else ("HOME", "PATH", *sorted(state.exported))
         environment = {name: " ".join(variables[name]) for name in names if name in variables}
         self.budget.spend(len(names) // 2 + sum(map(len, environment.values())) // 256)
+        followers = Followers(self.run_script, follow_call, follow_entry)
         call = Call(
-            self.found, self.run_script, argv, state.cwd, environment, self.input, state.functions
+            self.found, followers, argv, state.cwd, environment, self.input, state.functions
         )
         call.depth = self._wrappers
         return call

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from gateseal.effects import sql, values
 from gateseal.effects.findings import host_of
-from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.following import MOST_WRAPPERS, run
+from gateseal.effects.programs.call import MOST_WRAPPERS, Call
+from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import ANYTHING, DOWNLOADED, FILE_TEXT, FOLDERS, NAME, STAR, word_set
 
 Value = str | list[str]

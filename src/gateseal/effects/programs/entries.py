@@ -25,6 +25,9 @@ STATEMENTS = word_set(
 
 _CATALOG = os.path.join(os.path.dirname(__file__), "catalog")
 _WILDCARD = re.compile(r"[*?]|\[.*?\]")
+_VERSION = re.compile(
+    r"(?<=[a-z])([-.]?\d[\d.]*t?|(@|==).*|\.exe|\.c?js)$|(?<=^mkfs)\.(?!sh|py)\w+$"
+)
 _COMMENT = re.compile(r"(?m)^ *#.*\n")
 
 
@@ -91,6 +94,15 @@ def sections() -> dict[str, list[str]]:
 
 def entry_for(program: str) -> Entry | None:
     return _compiled(program) if program in sections() else None
+
+
+def known_name(name: str) -> str | None:
+    """The catalog's name for a program, such as `python` for `python3.12`."""
+    if entry_for(name):
+        return name
+    # A disk that ignores case runs `RM` as `rm`.
+    name = _VERSION.sub("", name.lower()[:100])
+    return name if entry_for(name) else None
 
 
 @cache

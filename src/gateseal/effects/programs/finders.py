@@ -5,7 +5,7 @@ import re
 from gateseal.effects import values
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
-from gateseal.effects.programs.following import run
+from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import FOLDERS, NAME, STAR
 
 _EXECUTES = ("-exec", "-execdir", "-ok", "-okdir")

@@ -1,14 +1,14 @@
 """Reading a piece of Python, JavaScript, Perl, Ruby or PHP, to find the calls that it makes.
 
 This is no interpreter. It follows literals through variables and joins into the calls that
-`library` knows, which is what an agent's one-off script consists of.
+`inline_calls` knows, which is what an agent's one-off script consists of.
 """
 
 import re
 
 from gateseal.effects import values
 from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.library import (
+from gateseal.effects.programs.inline_calls import (
     JOBS,
     TELLING_WORDS,
     TEMPORARY_NAME,

@@ -1,30 +1,24 @@
-"""Following one program's run, as its entry in the catalog describes it."""
+"""Working out one program's run: apply its entry in the catalog, then its model if it has one."""
 
 import os
 import re
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
+from types import ModuleType
 
 from gateseal.effects import values
-from gateseal.effects.findings import Place, host_of
+from gateseal.effects.findings import host_of
 from gateseal.effects.programs.arguments import Arguments
-from gateseal.effects.programs.call import Call
-from gateseal.effects.programs.table import Entry, Line, entry_for
-from gateseal.effects.searching import follow_search
+from gateseal.effects.programs.call import MOST_WRAPPERS, URL, Call
+from gateseal.effects.programs.entries import Entry, Line, entry_for, known_name
+from gateseal.effects.programs.wrappers import hand_on, run
+from gateseal.effects.search import follow_search
 from gateseal.effects.values import FOLDERS, NAME, STAR, Unknowable
 
 Model = Callable[[Call, Arguments], None]
 
-MOST_WRAPPERS = 24
 _STEPS_A_RUN = 25
 _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?|/opt/homebrew)?/s?bin|/usr/libexec")
-_VERSION = re.compile(
-    r"(?<=[a-z])([-.]?\d[\d.]*t?|(@|==).*|\.exe|\.c?js)$|(?<=^mkfs)\.(?!sh|py)\w+$"
-)
-_LOOKS_LIKE_A_PATH = re.compile(r"/|^\.[\w.]|^id_[a-z]+\d*$|\.(pem|env)$")
-_OWN_FOLDER = re.compile(r"/\.config/[^/]+|/\.(?!(config|local|cache)$)[^/]+")
-_URL = re.compile(r"[a-zA-Z][\w+.-]*://")
 _SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)")
 _PRINTED = {
     "name": NAME + "\n",
@@ -37,7 +31,6 @@ _PRINTED = {
 _ALSO_NAMES_OF_SCRIPTS = frozenset({"init", "install", "batch", "watch", "link", "script", "env"})
 _FOLDER_ROLES = ("read", "tree", "searched")
 _FIXED_PATHS = frozenset({"reads", "writes", "deletes"})
-_HOSTS_LEFT_OUT = ("s3://", "gs://")
 
 
 def follow_call(call: Call) -> str:
@@ -47,12 +40,12 @@ def follow_call(call: Call) -> str:
     call.found.budget.spend(_steps_to_follow(call))
     word = call.argv[0]
     folder, _, name = word.rpartition("/")
-    if (folder and _URL.match(word)) or values.DOWNLOADED in word:
+    if (folder and URL.match(word)) or values.DOWNLOADED in word:
         call.flag("download.run", "the program comes from the network")
     elif not values.is_literal(name) and not _is_one_of_some_scripts(call, word):
         call.cannot_tell("the program is not known in advance")
     is_local = "/" in word and not _SYSTEM_FOLDER.fullmatch(folder)
-    known = _known_name(name)
+    known = known_name(name)
     if is_local or word in call.found.origins:
         known = _follow_local_file(call, known)
     if known is None and not is_local and name.startswith("create-"):
@@ -73,11 +66,6 @@ def _steps_to_follow(call: Call) -> int:
     for word in call.argv:
         steps += 2 + (2 * len(word) if word[:1] == "-" != word[1:2] else len(word) // 8)
     return steps
-
-
-def run(call: Call, argv: list[str]) -> str:
-    """Follow a program that this one starts."""
-    return follow_call(call.child(argv)) if argv else ""
 
 
 def follow_entry(call: Call, name: str) -> Arguments:
@@ -121,34 +109,61 @@ def follow_entry(call: Call, name: str) -> Arguments:
     return arguments
 
 
-def hand_on(call: Call, arguments: Arguments, place: Place | None = None) -> None:
-    """Follow the command that a wrapper was given."""
-    rest, found = arguments.rest, call.found
-    inner, outer = call.child(rest), found.place
-    if place:
-        found.place, inner.environment = place, {}
-        inner.cwd = call.home if place == "remote" else "/tmp/container"
-    if arguments.roles[-1] == "shell...":
-        call.printed = inner.run_shell(" ".join(rest))
-    else:
-        rest = rest[1:] if rest[0] == "--" else rest
-        while rest and re.match(r"[A-Za-z_]\w*=", rest[0]):
-            name, _, value = rest[0].partition("=")
-            inner.environment, rest = {**inner.environment, name: value}, rest[1:]
-        call.printed = run(inner, rest)
-        if arguments.rest_is_doubtful and rest[1:] and not _known_name(rest[0]):
-            after = [index for index, each in enumerate(rest) if index and each[:1] != "-"]
-            if after and _known_name(rest[after[0]]):
-                run(inner, rest[after[0] :])
-    found.place = outer
-
-
 @cache
 def model(name: str) -> Model:
-    """Models are imported when first needed, since most commands need none."""
     module, _, function = name.partition(".")
-    found: Model = getattr(import_module(f"{__package__}.{module}"), function)
+    found: Model = getattr(_models_in(module), function)
     return found
+
+
+def _models_in(name: str) -> ModuleType:
+    """Each is imported when first needed, since most commands need none."""
+    match name:
+        case "agents":
+            from gateseal.effects.programs import agents
+
+            return agents
+        case "containers":
+            from gateseal.effects.programs import containers
+
+            return containers
+        case "databases":
+            from gateseal.effects.programs import databases
+
+            return databases
+        case "editors":
+            from gateseal.effects.programs import editors
+
+            return editors
+        case "files":
+            from gateseal.effects.programs import files
+
+            return files
+        case "finders":
+            from gateseal.effects.programs import finders
+
+            return finders
+        case "git":
+            from gateseal.effects.programs import git
+
+            return git
+        case "interpreters":
+            from gateseal.effects.programs import interpreters
+
+            return interpreters
+        case "keys":
+            from gateseal.effects.programs import keys
+
+            return keys
+        case "network":
+            from gateseal.effects.programs import network
+
+            return network
+        case "output":
+            from gateseal.effects.programs import output
+
+            return output
+    raise ValueError(f"The catalog names {name}, which is no module of models.")
 
 
 def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) -> None:
@@ -156,13 +171,13 @@ def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) ->
         case "text":
             pass
         case "mention":
-            mention(call, value)
+            call.mention(value)
         case "output":
             is_path = value.startswith(".") or ("/" in value and ":" not in value.partition("/")[0])
             if is_path and not values.has_hole(value):
                 call.write(value)
             else:
-                mention(call, value)
+                call.mention(value)
         case "read" | "tree" | "searched":
             call.read(value, recursive=recursive or role == "tree")
         case "write":
@@ -189,39 +204,9 @@ def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) ->
             call.flag("upload")
 
 
-def mention(call: Call, value: str) -> None:
-    """An argument of unknown meaning: if it looks like a path, the program may well read it."""
-    if len(value) > 1024 or "\n" in value or (value.isalnum() and "/." not in call.cwd):
-        return
-    if _URL.match(value):
-        if value.startswith("file://"):
-            call.read(value.removeprefix("file://"))
-        elif not value.startswith(_HOSTS_LEFT_OUT):
-            call.found.reach(host_of(value))
-        return
-    if "=" in value and not value.startswith("/"):
-        value = value.partition("=")[2]
-    value = value.removeprefix("@").removeprefix("file://").removeprefix("fileb://")
-    if value.startswith("~/"):
-        value = call.home + value[1:]
-    is_path = _LOOKS_LIKE_A_PATH.search(value) and (" " not in value or value[0] == "/")
-    if is_path or call.cwd.startswith(call.home + "/."):
-        # Handed `~/.ssh`, it may read all that is inside. Handed `~`, it hardly will.
-        inside = call.path(value).removeprefix(call.home)
-        call.found.touch("read", value, call.cwd, recursive=bool(_OWN_FOLDER.fullmatch(inside)))
-
-
-def _known_name(name: str) -> str | None:
-    if entry_for(name):
-        return name
-    # A disk that ignores case runs `RM` as `rm`.
-    name = _VERSION.sub("", name.lower()[:100])
-    return name if entry_for(name) else None
-
-
 def _follow_likely_command(call: Call, words: list[str]) -> None:
     """An unknown program is probably a wrapper in `vault-exec prod -- terraform destroy`."""
-    if words[1:] and words[0] not in _ALSO_NAMES_OF_SCRIPTS and _known_name(words[0]):
+    if words[1:] and words[0] not in _ALSO_NAMES_OF_SCRIPTS and known_name(words[0]):
         run(call, words)
 
 
@@ -239,7 +224,7 @@ def _follow_local_file(call: Call, known: str | None) -> str | None:
     if values.has_hole(path):
         return known
     origin = found.origins.get(path) or found.resolve(path)
-    known = _known_name(os.path.basename(origin)) or known if origin != path else known
+    known = known_name(os.path.basename(origin)) or known if origin != path else known
     if known in _ALSO_NAMES_OF_SCRIPTS and origin == path:
         known = None
     code = call.script_text(word)
