@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gateseal.errors import InputError
-from gateseal.text import decode, sniff_encoding
+from gateseal.text import decode
 
 KB, MB = 1024, 1024 * 1024
 
@@ -50,7 +51,7 @@ def read_text(path: Path, what: str, limit: int) -> str:
 def read_lines(stream: BinaryIO, what: str, limit: int) -> Iterator[tuple[int, bytes]]:
     """Stream the lines that are not blank, as UTF-8, with their numbers from 1."""
     buffered = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(stream)  # type: ignore[type-var]
-    encoding = sniff_encoding(buffered.peek(4)[:4])
+    encoding = json.detect_encoding(buffered.peek(4)[:4])
     # Only LF ends a line: U+2028 and its like stand unescaped inside JSON strings.
     text = None if encoding == "utf-8" else io.TextIOWrapper(buffered, encoding, newline="\n")
     number = 0

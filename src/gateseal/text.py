@@ -1,19 +1,11 @@
 """Text from outside: decoding it as people save it, and showing it without being fooled by it."""
 
-import codecs
 import hashlib
 import json
 import re
 
 from gateseal.errors import InputError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Python calls these printable, yet they draw nothing: fillers, joiners, variation selectors.
 _DRAWS_NOTHING = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
@@ -21,20 +13,9 @@ _DRAWS_NOTHING = re.compile(
 )
 
 
-def sniff_encoding(start: bytes) -> str:
-    """The encoding of a file that begins with these bytes (four are enough)."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    # Every format read here starts with ASCII, so a zero byte gives unmarked UTF-16 away.
-    if len(start) >= 2 and (start[0] == 0) != (start[1] == 0):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8"
-
-
 def decode(data: bytes, what: str) -> str:
     """A file's text, from UTF-8 or UTF-16, with or without a byte order mark."""
-    encoding = sniff_encoding(data[:4])
+    encoding = json.detect_encoding(data[:4])
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:

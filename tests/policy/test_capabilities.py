@@ -10,7 +10,13 @@ from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.policy import PolicySource
-from gateseal.policy.capabilities import SCHEMA, Pseudonyms, allowlist_rules, open_rules, tool_for
+from gateseal.policy.formats.capabilities import (
+    SCHEMA,
+    Pseudonyms,
+    allowlist_rules,
+    open_rules,
+    tool_for,
+)
 from support import DATA
 
 ANN, BOB, EVE = (SigningKey(bytes([n]) * 32).public.did for n in range(3))

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from gateseal import Denied, Gate, PolicyError
 from gateseal.effects import Effect, Surroundings, effects_of
 from gateseal.errors import InputError
-from gateseal.policy import PolicySource, action_from_context, decide
-from gateseal.policy.contract import starter
+from gateseal.policy import PolicySource, decide
+from gateseal.policy.formats.agentcontract import action_from_context, starter
 from support import DATA
 
 FOLDER = DATA / "agentcontract"

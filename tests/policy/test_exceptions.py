@@ -6,7 +6,7 @@ import pytest
 from gateseal.action import Action
 from gateseal.effects import Effect
 from gateseal.policy import STARTER, PolicySource, Reason, exception_for
-from gateseal.policy.writing import exception_blocks, narrowest, toml
+from gateseal.policy.authoring.exceptions import exception_blocks, narrowest, toml
 
 
 @pytest.fixture

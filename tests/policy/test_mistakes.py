@@ -8,10 +8,9 @@ from unittest.mock import Mock
 import pytest
 
 from gateseal.policy import InvalidPolicy, PolicySource, Problem, project_policy
-from gateseal.policy.document import parse
-from gateseal.policy.loading import MAX_FILES
-from gateseal.policy.problems import in_order
-from gateseal.policy.reading import read
+from gateseal.policy.loader import MAX_FILES, read
+from gateseal.policy.syntax.document import parse
+from gateseal.policy.syntax.problems import in_order
 
 RULE = '[rules.a]\ndecision = "deny"\n'
 CHECK = "Correct the file, and check it with `gateseal policy validate`."
@@ -310,9 +309,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(project, name, mes
 def test_a_file_may_be_as_long_as_its_limit_and_is_closed_either_way(project, monkeypatch):
     (project / "p").write_bytes(b"12345")
     close = Mock(wraps=os.close)
-    monkeypatch.setattr(
-        "gateseal.policy.reading.os", SimpleNamespace(**vars(os) | {"close": close})
-    )
+    monkeypatch.setattr("gateseal.policy.loader.os", SimpleNamespace(**vars(os) | {"close": close}))
     assert read("p", 5).content == b"12345"
     with pytest.raises(InvalidPolicy, match="over the limit of 4 bytes"):
         read("p", 4)

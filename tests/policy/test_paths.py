@@ -230,7 +230,7 @@ def test_other_patterns_are_compiled_once_wherever_the_agent_goes(surroundings):
 
 
 def test_a_path_that_lacks_a_patterns_text_is_ruled_out_at_a_glance(surroundings, monkeypatch):
-    for automaton in ("_may", "_must"):
+    for automaton in ("may_match_segments", "must_match_segments"):
         monkeypatch.setattr(paths, automaton, lambda *_: pytest.fail("it was stepped through"))
     patterns, site = paths.PathSet(["**/a*.pem"]), paths.Site(surroundings)
 

@@ -4,9 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from gateseal.effects import Surroundings
-from gateseal.policy.loading import Loader
-from gateseal.policy.review import review
-from gateseal.policy.source import load_function
+from gateseal.policy.authoring.review import review
+from gateseal.policy.loader import Loader, load_function
 
 AROUND = Surroundings(home="/h", project="/h/p", temporary=(), gate_home="/h/.g")
 UNKNOWN_ASKS = 'unknown = {decision="ask", when.risk="unknown"}'

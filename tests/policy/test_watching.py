@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from gateseal.action import Action
 from gateseal.effects import Effect
-from gateseal.policy import PolicySource, reading, scene, watch
-from gateseal.policy.scene import Scene
+from gateseal.policy import PolicySource, loader, watch
+from gateseal.policy import site as sites
+from gateseal.policy.conditions import Scene
 from gateseal.policy.watch import Links, settled_stamp, stamp
 
 SECOND = 10**9
@@ -57,7 +58,7 @@ def test_a_settled_policy_is_not_read_again(project, later, monkeypatch):
     source = PolicySource(file)
     policy = source.current()
     os.utime(file, (0, 0))
-    reads = calls_to(monkeypatch, reading, "read")
+    reads = calls_to(monkeypatch, loader, "read")
     assert [source.current() for _ in range(3)] == [policy] * 3
     assert len(reads) == 1
 
@@ -130,9 +131,9 @@ def test_patterns_stay_tied_between_actions_within_a_bound(surroundings, monkeyp
     def site(project):
         return Scene(Action(tool="t", cwd="/"), replace(surroundings, project=project)).site
 
-    monkeypatch.setattr(scene, "_sites", {})
-    monkeypatch.setattr(scene, "_MAX_SITES", 2)
-    monkeypatch.setattr(scene, "_MAX_TIED", 1)
+    monkeypatch.setattr(sites, "_sites", {})
+    monkeypatch.setattr(sites, "_MAX_SITES", 2)
+    monkeypatch.setattr(sites, "_MAX_TIED", 1)
     first = site("/a")
     first.tied["one"] = None
     assert site("/b") is not first

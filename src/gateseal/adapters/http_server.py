@@ -9,7 +9,7 @@ import uvicorn
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
-from gateseal.signals import heeded
+from gateseal.processes import heeded
 
 _CLOSING_SECONDS = 5
 

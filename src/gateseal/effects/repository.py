@@ -1,9 +1,8 @@
 """The little that is read from a git repository on disk."""
 
+import json
 import os
 import stat
-
-from gateseal.text import sniff_encoding
 
 _MOST_BYTES = 64 * 1024
 
@@ -54,4 +53,4 @@ def small_file(path: str) -> str:
             start = file.read(_MOST_BYTES)
     except (OSError, ValueError):
         return ""
-    return start.decode(sniff_encoding(start[:4]), errors="replace")
+    return start.decode(json.detect_encoding(start[:4]), errors="replace")

@@ -13,7 +13,6 @@ from gateseal import strictjson
 from gateseal.action import MAX_ACTION_BYTES, Action, parse_action
 from gateseal.errors import InputError
 from gateseal.files import describe_size
-from gateseal.text import sniff_encoding
 
 Kind = Literal["before", "prompt", "after", "start", "settings", "other"]
 
@@ -103,7 +102,7 @@ def read_payload(payload: bytes) -> tuple[dict[str, Any], InputError | None]:
     """
     if len(payload) > MAX_ACTION_BYTES:
         raise InputError(f"{WHAT} is over the limit of {describe_size(MAX_ACTION_BYTES)}.")
-    if not sniff_encoding(payload[:4]).startswith("utf-8"):
+    if not json.detect_encoding(payload[:4]).startswith("utf-8"):
         raise InputError(f"{WHAT} is not UTF-8. It looks like UTF-16 or UTF-32.")
     payload = payload.removeprefix(codecs.BOM_UTF8)
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gateseal.home import Home
 from gateseal.hosts.base import HOLD_SECONDS, Host
 from gateseal.hosts.settings import Entry, Handler
-from gateseal.policy.reading import preset_names
+from gateseal.policy.loader import preset_names
 from gateseal.processes import python_command
 
 CLIENT = Path(__file__).parents[1] / "adapters" / "service" / "client.py"

@@ -5,6 +5,7 @@ compared with what was meant. An edit that changed anything else is never saved.
 """
 
 import codecs
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +21,7 @@ from gateseal.errors import InputError
 from gateseal.files import MB, read_bytes, write_atomically
 from gateseal.hosts import jsontext
 from gateseal.hosts.jsontext import Address
-from gateseal.text import decode, sniff_encoding
+from gateseal.text import decode
 
 MAX_SETTINGS_BYTES = 8 * MB
 
@@ -57,7 +58,7 @@ class SettingsFile(Struct, frozen=True):
             raise InputError(f"{path} is not a regular file.")
         raw = read_bytes(path, "the settings file", MAX_SETTINGS_BYTES)
         mark = next(filter(raw.startswith, _MARKS), b"")
-        encoding = _MARKS[mark] if mark else sniff_encoding(raw[:4])
+        encoding = _MARKS[mark] if mark else json.detect_encoding(raw[:4])
         blank = cls(path, mark=mark, encoding=encoding, takes_comments=takes_comments)
         return blank.with_text(decode(raw, str(path)))
 

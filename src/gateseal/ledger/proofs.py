@@ -19,8 +19,8 @@ from gateseal.ledger.notes import Note, from_base64
 from gateseal.ledger.records import Record, require_format
 from gateseal.ledger.signatures import BrokenRecord
 from gateseal.ledger.views import as_data
+from gateseal.strictjson import limit_values
 from gateseal.text import count_of
-from gateseal.untrusted_json import limit_values
 
 PROOF_FORMAT = "gateseal.proof/1"
 

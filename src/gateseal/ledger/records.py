@@ -13,9 +13,8 @@ from gateseal.clock import format_time
 from gateseal.errors import InputError, VerificationError
 from gateseal.files import MB
 from gateseal.keys import PublicKey, SigningKey
-from gateseal.strictjson import MAX_SAFE_INTEGER
+from gateseal.strictjson import MAX_SAFE_INTEGER, limit_values
 from gateseal.text import sha256
-from gateseal.untrusted_json import limit_values
 
 FORMAT = "gateseal/1"
 MAX_LINE_BYTES = 64 * MB

@@ -1,12 +1,16 @@
-"""Policies: reading them, and judging an action's effects by them."""
+"""Policies: reading them, and judging an action's effects by them.
 
-from gateseal.policy.contract import action_from_context
+Start at `evaluator.py`. It tries the rules of `model.py` by the tests in `conditions.py`, of which
+the hardest, `path`, is in `paths.py`. `loader.py` makes a policy from its files.
+"""
+
+from gateseal.policy.authoring.exceptions import exception_for
+from gateseal.policy.authoring.starter import STARTER
 from gateseal.policy.evaluator import decide
+from gateseal.policy.loader import PolicySource, project_policy
 from gateseal.policy.model import Policy
-from gateseal.policy.problems import InvalidPolicy, Problem
 from gateseal.policy.ruling import Decision, Quota, Reason, Ruling
-from gateseal.policy.source import PolicySource, project_policy
-from gateseal.policy.writing import STARTER, exception_for
+from gateseal.policy.syntax.problems import InvalidPolicy, Problem
 
 __all__ = [
     "STARTER",
@@ -18,7 +22,6 @@ __all__ = [
     "Quota",
     "Reason",
     "Ruling",
-    "action_from_context",
     "decide",
     "exception_for",
     "project_policy",

@@ -13,11 +13,11 @@ from typing import Any, get_args
 from msgspec import Struct
 
 from gateseal import effects
-from gateseal.action import standard_tool_name
-from gateseal.effects.model import UNKNOWN, Effect, Kind
+from gateseal.action import Action, standard_tool_name
+from gateseal.effects.model import UNKNOWN, Effect, Kind, Surroundings
 from gateseal.policy.globs import UNKNOWN_TEXT, GlobSet
-from gateseal.policy.paths import PathSet
-from gateseal.policy.scene import Scene
+from gateseal.policy.paths import FIRMLINKS, Form, PathSet, form_of
+from gateseal.policy.site import Site, site_of
 
 KINDS: tuple[str, ...] = get_args(Kind)
 
@@ -25,6 +25,37 @@ _SHORT = 200
 """Text below this length is cheaper to look at again than to remember."""
 # These are stepped over in Python, which costs as much as this many characters do in C.
 _SIZE_OF_A_SEGMENT, _SIZE_OF_A_VALUE = 20, 100
+
+
+class Scene:
+    """One action in its surroundings. It keeps what several conditions would each work out."""
+
+    __slots__ = ("_forms", "_forms_of", "_site", "action", "answers", "surroundings")
+
+    def __init__(self, action: Action, surroundings: Surroundings) -> None:
+        self.action = action
+        self.surroundings = surroundings
+        self.answers: dict[tuple[object, bool], bool] = {}
+        self._site: Site | None = None
+        self._forms_of: Effect | None = None
+        self._forms: tuple[list[Form], list[Form]] = [], []
+
+    @property
+    def site(self) -> Site:
+        """The disk is looked at once for an action, and only if a path has to be judged."""
+        if self._site is None:
+            self._site = site_of(self.surroundings)
+        return self._site
+
+    def forms(self, effect: Effect, may: bool) -> list[Form]:
+        """The effect's path as written and as resolved. With `may`, also by way of a firmlink."""
+        if effect is not self._forms_of:
+            self._forms_of = effect
+            paths = (path for path in (effect.path, effect.real_path) if path is not None)
+            forms = [form_of(path, effect) for path in paths]
+            aliases = [alias for form in forms for alias in FIRMLINKS.renamed(form)]
+            self._forms = forms, forms + aliases
+        return self._forms[may]
 
 
 class Condition(ABC):
@@ -196,16 +227,16 @@ class Risk(Condition):
 
 class Path(Condition):
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._paths = PathSet(patterns)
+        self.paths = PathSet(patterns)
 
     @cached_property
     def weight(self) -> int:  # type: ignore[override]
-        return self._paths.weight
+        return self.paths.weight
 
     def holds(self, effect: Effect, scene: Scene, may: bool) -> bool:
         if effect.path is None:
             return False
-        match = self._paths.may_match if may else self._paths.must_match
+        match = self.paths.may_match if may else self.paths.must_match
         return match(scene.site, scene.action.cwd, scene.forms(effect, may))
 
     def might_fill(self, effect: Effect) -> bool:

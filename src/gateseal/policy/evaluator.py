@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from gateseal.action import Action
 from gateseal.effects.model import Effect, Surroundings
-from gateseal.policy.conditions import any_holds, any_might_hold, has_gap
+from gateseal.policy.conditions import Scene, any_holds, any_might_hold, has_gap
 from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Candidate, Limit, Policy, Rule
 from gateseal.policy.ruling import STRICTNESS, Decision, Quota, Reason, Ruling
-from gateseal.policy.scene import Scene
 
 MAX_PROJECT_WORK = 200_000_000
 """Weights times characters judged: what a stranger's file may make one action cost."""

@@ -39,6 +39,11 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", text)
 
 
+def has_wildcard(pattern: str) -> bool:
+    """False only if the pattern, whose braces are expanded, is just its own text."""
+    return _WILD.search(pattern) is not None
+
+
 def fold(text: str) -> str:
     """The form in which two names are equal on a disk that ignores case, as macOS's does."""
     if text.isascii():
@@ -100,7 +105,7 @@ class Glob:
         self._folded = folded
         self._pieces: list[str] = [fold(pattern) if folded else pattern]
         self._classes: dict[int, dict[int, str]] = {}
-        if _WILD.search(pattern):
+        if has_wildcard(pattern):
             self._parse()
         self.literal = self._pieces[0] if len(self._pieces) == 1 and not self._classes else None
 
@@ -166,6 +171,10 @@ class Glob:
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
+        return any_of([self])
+
+    @property
+    def expression(self) -> str:
         first, *rest = (
             "".join(
                 _class_regex(classes[offset], self._folded)
@@ -178,7 +187,12 @@ class Glob:
         )
         if rest:
             first += "".join(f"(?>.*?{piece})" for piece in rest[:-1]) + f".*{rest[-1]}"
-        return re.compile(first, re.DOTALL)
+        return first
+
+
+def any_of(globs: Iterable[Glob]) -> re.Pattern[str]:
+    """For `fullmatch`. Over many names, one expression is much faster than each glob in turn."""
+    return re.compile("|".join(glob.expression for glob in globs) or "(?!)", re.DOTALL)
 
 
 def _class_regex(spelling: str, folded: bool) -> str:

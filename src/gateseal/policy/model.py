@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from gateseal import effects, strictjson
 from gateseal.effects.model import Effect
 from gateseal.policy.conditions import Condition, Settled, Tests, Tool
-from gateseal.policy.problems import Place
 from gateseal.policy.ruling import Decision
-from gateseal.policy.schema import Examples
 from gateseal.policy.settings import Settings
 from gateseal.text import sha256
 
@@ -19,6 +17,9 @@ DEFAULT_RULE = "default"
 PROJECT_PREFIX = "project:"
 SETTINGS_ORIGINS = ("[launch]",)
 """The `origins` of a rule that follows from a table of settings."""
+
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value in a policy's file."""
 
 _MAX_PLANS = 4096
 _MAX_PLANNED_NAME = 256
@@ -41,6 +42,23 @@ class Limit(Struct, frozen=True):
     seconds: int | None
     """None for an allowance that lasts a session."""
     spelling: str
+
+
+class ExampleCall(Struct, frozen=True, forbid_unknown_fields=True):
+    """A call to any tool."""
+
+    tool: Annotated[str, Meta(min_length=1)]
+    input: dict[str, Any] = {}
+    principal: str = ""
+    cost_cents: Annotated[int, Meta(ge=0)] = 0
+
+
+class Examples(Struct, frozen=True, forbid_unknown_fields=True):
+    """Shell commands or calls, under the decision that the whole policy must give them."""
+
+    allow: tuple[str | ExampleCall, ...] = ()
+    ask: tuple[str | ExampleCall, ...] = ()
+    deny: tuple[str | ExampleCall, ...] = ()
 
 
 class Rule(Struct, frozen=True, kw_only=True):

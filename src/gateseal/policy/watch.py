@@ -42,8 +42,12 @@ def settled_stamp(path: str) -> Stamp | None:
 class Listing(NamedTuple):
     """The names in a folder that can lead on to something else, each in order."""
 
-    links: tuple[str, ...]
-    folders: tuple[str, ...]
+    links: dict[str, None]
+    folders: dict[str, None]
+
+    def might_have(self, name: str | None) -> bool:
+        """None stands for any name."""
+        return any(self) if name is None else name in self.links or name in self.folders
 
 
 class Links:
@@ -54,12 +58,18 @@ class Links:
 
     def __init__(self) -> None:
         self._entries: dict[str, dict[str, str]] = {}
+        self._resolved: dict[str, str] = {}
         self._listings: dict[str, Listing] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._stale = False
 
     def resolve(self, path: str) -> str:
         """Like `os.path.realpath`, for an absolute path."""
+        if path not in self._resolved:
+            self._resolved[path] = self._walk(path)
+        return self._resolved[path]
+
+    def _walk(self, path: str) -> str:
         absent: tuple[str, ...] = _PER_PROCESS
 
         def targets_of(step: str) -> tuple[str, ...]:
@@ -75,11 +85,13 @@ class Links:
         return links.walk(path, targets_of).ends[0]
 
     def listing(self, folder: str) -> Listing:
-        if folder not in self._listings:
-            self.resolve(folder)  # so that the links which lead to it are watched too
-            self._listings[folder] = _read_listing(folder)
-            self._stamps[folder] = None
-        return self._listings[folder]
+        real = self.resolve(folder)
+        if real not in self._listings:
+            if not os.path.isdir(real):
+                return Listing({}, {})  # `resolve` already watches for it to appear
+            self._listings[real] = _read_listing(real)
+            self._stamps[real] = None
+        return self._listings[real]
 
     def changed(self) -> bool:
         for folder, remembered in tuple(self._stamps.items()):
@@ -113,7 +125,7 @@ def _read_listing(folder: str) -> Listing:
                 links.append(entry.name)
             elif entry.is_dir():
                 folders.append(entry.name)
-    return Listing(tuple(sorted(links)), tuple(sorted(folders)))
+    return Listing(dict.fromkeys(sorted(links)), dict.fromkeys(sorted(folders)))
 
 
 def _read_entry(path: str) -> str:

@@ -14,9 +14,9 @@ from typing import Any
 from msgspec import Struct
 
 from gateseal.errors import GatesealError
+from gateseal.processes import heeded
 from gateseal.sandbox import starter
 from gateseal.sandbox.streams import Streams
-from gateseal.signals import heeded
 
 GRACE_SECONDS = 5
 """Between asking a process group to end, and killing it."""

@@ -1,7 +1,5 @@
 """The files that a policy's rules speak of. Patterns only suggest them; the evaluator decides."""
 
-import fnmatch
-import glob
 import os
 import re
 import stat
@@ -11,10 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from gateseal.action import Action
 from gateseal.effects import Effect, Surroundings
-from gateseal.policy import Policy, Ruling, decide, project_policy
-from gateseal.policy.globs import Glob, escape, expand
+from gateseal.policy import Policy, Ruling, conditions, decide, project_policy
+from gateseal.policy.globs import any_of, fold
+from gateseal.policy.model import Clause
+from gateseal.policy.path_globs import ANY_DEPTH, Tail, folded_tail
+from gateseal.policy.site import Location, Site
 
 _TOOLS = {"read": ("Read", "Bash"), "write": ("Write", "Edit", "Bash")}
+# Temporary folders are private, and Gateseal's own are known.
+_ANCHORS = ("/", "~", "{project}", "{cwd}")
 _ANY_FILE = "a file that no rule names"
 # Other people's code, which tools must be able to remove, and in which no secret is kept.
 _NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
@@ -29,6 +32,7 @@ class Found(NamedTuple):
 class RuledPaths:
     def __init__(self, policy: Policy, surroundings: Surroundings) -> None:
         self._policy, self._surroundings = policy, surroundings
+        self._site = Site(surroundings)
         self._project_policy = project_policy(surroundings.project)
         added = self._project_policy.rules if self._project_policy else ()
         self._denying = [rule for rule in (*policy.rules, *added) if rule.decision == "deny"]
@@ -54,16 +58,15 @@ class RuledPaths:
 
     def writable(self) -> Iterator[Path]:
         """Files and whole folders that an allow rule or an exception lets the agent write."""
-        tables = (
-            clause.table
+        clauses = (
+            clause
             for rule in self._policy.rules
             if any(_may_be_about("write", clause.table) for clause in rule.when)
             for clause in (rule.when if rule.decision == "allow" else rule.unless)
         )
-        for pattern in self._patterns(tables):
-            names = [Glob(name).literal for name in _without_contents(pattern).split("/")]
-            if None not in names and any(names):
-                path = Path("/".join(name or "" for name in names))
+        for prefix, tail in self._locations(clauses):
+            if prefix != "/" and not _without_contents(tail):
+                path = Path(prefix)
                 rulings = self._rulings("write", path / _ANY_FILE if os.path.isdir(path) else path)
                 if os.path.exists(path) and any(each.decision == "allow" for each in rulings):
                     yield path
@@ -73,19 +76,24 @@ class RuledPaths:
 
         Sockets, named pipes and closed folders that turn up on the way are yielded too.
         """
-        tables = (clause.table for rule in self._denying for clause in rule.when)
-        floating: dict[Path, list[str]] = {folder: [] for folder in searched}
-        for pattern in map(_without_contents, self._patterns(tables)):
-            before, floats, after = pattern.partition("/**/")
-            if not floats:
-                yield from (Found(path, False) for path in _matches(pattern))
+        locations = self._locations(clause for rule in self._denying for clause in rule.when)
+        floating: dict[Path, list[Tail]] = {folder: [] for folder in searched}
+        for prefix, whole in locations:
+            tail = _without_contents(whole)
+            if ANY_DEPTH not in tail:
+                yield from (Found(path, False) for path in _matches(Path(prefix), tail))
                 continue
-            for top in _matches(before) if before else searched:
+            before, after = tail[: tail.index(ANY_DEPTH)], tail[tail.index(ANY_DEPTH) + 1 :]
+            anywhere = prefix == "/" and not before
+            for top in searched if anywhere else _matches(Path(prefix), before):
                 floating.setdefault(top, []).append(after)
-            for root in [] if before else ["", escape(self._surroundings.home)]:
-                yield from (Found(path, False) for path in _matches(f"{root}/{after}"))
-        for top, patterns in floating.items():
-            yield from (Found(path, True) for path in _matches_below(top, patterns))
+            for root in ("/", self._surroundings.home) if anywhere else ():
+                yield from (Found(path, False) for path in _matches(Path(root), after))
+        for top, tails in floating.items():
+            yield from (Found(path, True) for path in _matches_below(top, tails))
+        # A link deep inside a protected folder may lead back into a folder that can be written.
+        for link in map(Path, self._site.links_matching(locations)):
+            yield Found(link, any(map(link.is_relative_to, searched)))
 
     def _rulings(self, kind: Literal["read", "write"], path: Path) -> Iterator[Ruling]:
         target = os.path.realpath(path)
@@ -96,21 +104,14 @@ class RuledPaths:
             action = Action(tool=tool, cwd=os.getcwd())
             yield decide(self._policy, action, [effect], self._surroundings, self._project_policy)
 
-    def _patterns(self, tables: Iterable[Mapping[str, Any]]) -> list[str]:
-        """Absolute, without braces. Temporary folders are private, and Gateseal's own are known."""
-        around = self._surroundings
-        roots = {"": "", "~": around.home, "{project}": around.project, "{cwd}": os.getcwd()}
-        patterns = []
-        for table in tables:
-            for pattern in (each for text in table.get("path", ()) for each in expand(text)):
-                first, slash, rest = pattern.partition("/")
-                if first in roots:
-                    patterns.append(escape(roots[first] or "") + slash + rest)
-                elif first == "**":
-                    patterns.append(f"/{pattern}")
-                elif not first.startswith(("!", "{temp}", "{gateseal}")):
-                    patterns.append(f"{escape(around.project or '')}/{pattern}")
-        return list(dict.fromkeys(patterns))
+    def _locations(self, clauses: Iterable[Clause]) -> list[Location]:
+        return [
+            location
+            for clause in clauses
+            for condition in clause.conditions
+            if isinstance(condition, conditions.Path)
+            for location in condition.paths.locations(self._site, os.getcwd(), _ANCHORS)
+        ]
 
 
 def is_channel(path: str | Path) -> bool:
@@ -131,29 +132,35 @@ def _may_be_about(kind: str, table: Mapping[str, Any]) -> bool:
     return kind in table.get("effect", [kind])
 
 
-def _without_contents(pattern: str) -> str:
-    return re.sub(r"(/\*\*|/)+$", "", pattern)
+def _without_contents(tail: Tail) -> Tail:
+    return _without_contents(tail[:-1]) if tail and tail[-1] is ANY_DEPTH else tail
 
 
-def _as_fnmatch(pattern: str) -> str:
-    return re.sub(r"\\(.)", lambda match: glob.escape(match[1]), pattern).replace("[^", "[!")
+def _matches(start: Path, tail: Tail) -> Iterator[Path]:
+    """What is on the disk at or below `start`, and fits the tail."""
+    if not os.path.lexists(start) or start.parts[1:2] in (("dev",), ("proc",)):
+        return
+    if not tail:
+        yield start
+    elif tail[0] is ANY_DEPTH:
+        for folder, _, _ in os.walk(start):
+            yield from _matches(Path(folder), tail[1:])
+    elif tail[0].literal is not None:
+        yield from _matches(start / tail[0].literal, tail[1:])
+    else:
+        for entry in _entries(start):
+            if tail[0].matches(entry.name):
+                yield from _matches(entry, tail[1:])
 
 
-def _matches(pattern: str) -> Iterator[Path]:
-    if pattern and not pattern.startswith(("/dev/", "/proc/")):
-        yield from map(Path, glob.iglob(_as_fnmatch(pattern), recursive=True, include_hidden=True))
-
-
-def _matches_below(top: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    """One walk serves every pattern: it looks for their first names, and globs the rest."""
-    parts = [pattern.partition("/") for pattern in patterns]
-    firsts = [(fnmatch.translate(_as_fnmatch(first)), rest) for first, _, rest in parts]
-    wanted = re.compile("|".join(first for first, _ in firsts) or "(?!)", re.IGNORECASE)
-    for path in _search(top, wanted):
+def _matches_below(top: Path, tails: Sequence[Tail]) -> Iterator[Path]:
+    """One walk serves every tail: it looks for their first names, and goes on from each."""
+    firsts = folded_tail([tail[0] for tail in tails])
+    for path in _search(top, any_of(firsts)):
         yield path
-        for first, rest in firsts:
-            if rest and re.match(first, path.name, re.IGNORECASE):
-                yield from _matches(f"{escape(str(path))}/{rest}")
+        for first, tail in zip(firsts, tails, strict=True):
+            if tail[1:] and first.matches(fold(path.name)):
+                yield from _matches(path, tail[1:])
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -179,5 +186,5 @@ def _search(top: Path, wanted: re.Pattern[str]) -> Iterator[Path]:
             if is_folder and entry.name not in _NOT_SEARCHED:
                 waiting.append(entry.path)
             is_special = not (is_folder or entry.is_symlink() or entry.is_file())
-            if is_special or wanted.match(entry.name):
+            if is_special or wanted.fullmatch(fold(entry.name)):
                 yield Path(entry.path)

@@ -23,11 +23,12 @@ from gateseal.files import describe_size, read_text, write_atomically
 from gateseal.gate import Caller, Gatekeeper, Result
 from gateseal.gate.judge import preview, surroundings_for
 from gateseal.home import Home
-from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem, action_from_context
-from gateseal.policy.document import parse
-from gateseal.policy.loading import MAX_POLICY_BYTES, Loader
-from gateseal.policy.review import Review, review
+from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem
+from gateseal.policy.authoring.review import Review, review
+from gateseal.policy.formats.agentcontract import action_from_context
+from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
 from gateseal.policy.settings import ApprovalSettings
+from gateseal.policy.syntax.document import parse
 from gateseal.text import count_of, sha256
 
 SAVE_TOOL = "gateseal:save-policy"

@@ -13,10 +13,10 @@ from gateseal.effects import Effect, Surroundings
 from gateseal.errors import GatesealError
 from gateseal.keys import SigningKey
 from gateseal.policy import decide, exception_for
-from gateseal.policy.capabilities import SCHEMA
-from gateseal.policy.document import parse
-from gateseal.policy.loading import Loader
-from gateseal.policy.review import review
+from gateseal.policy.authoring.review import review
+from gateseal.policy.formats.capabilities import SCHEMA
+from gateseal.policy.loader import Loader
+from gateseal.policy.syntax.document import parse
 from gateseal.text import decode
 from support import DATA
 

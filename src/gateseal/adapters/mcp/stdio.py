@@ -22,7 +22,7 @@ from gateseal.adapters.mcp.relay import Relay
 from gateseal.adapters.mcp.transport import Connect, Deliver, Delivery
 from gateseal.errors import InputError
 from gateseal.files import KB
-from gateseal.signals import heeded
+from gateseal.processes import heeded
 
 _LAST_SILENCE_SECONDS = 10
 _LAST_ERRORS_SECONDS = 2

@@ -16,7 +16,7 @@ from gateseal.agents.remediation.service import Service, ServiceError, parse_sec
 from gateseal.agents.remediation.verdicts import Verdict
 from gateseal.errors import GatesealError, InputError, VerificationError
 from gateseal.http_client import Reply
-from gateseal.untrusted_json import parse_json, read_as
+from gateseal.strictjson import parse_json, read_as
 
 REGISTERED_ACTIONS = {COMMENT: "Add the verdict as a comment to the issue that tracks the CVE."}
 

@@ -12,8 +12,8 @@ from gateseal.agents.remediation.origin import Producer
 from gateseal.errors import InputError, VerificationError
 from gateseal.files import MB, read_bytes
 from gateseal.keys import PublicKey
+from gateseal.strictjson import parse_json, read_as
 from gateseal.text import decode, sha256
-from gateseal.untrusted_json import parse_json, read_as
 
 SCHEMA = "cve-digest.verdict/1"
 CVE_ID = "CVE-[0-9]{4}-[0-9]{4,19}"

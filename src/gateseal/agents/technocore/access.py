@@ -9,9 +9,10 @@ from pathlib import Path
 
 from gateseal.errors import InputError, PolicyError
 from gateseal.files import KB, describe_size
-from gateseal.policy import PolicySource, Ruling, capabilities
-from gateseal.policy.capabilities import Capabilities, Pseudonyms
-from gateseal.policy.document import parse
+from gateseal.policy import PolicySource, Ruling
+from gateseal.policy.formats import capabilities
+from gateseal.policy.formats.capabilities import Capabilities, Pseudonyms
+from gateseal.policy.syntax.document import parse
 from gateseal.text import decode, shorten
 
 Access = Callable[[], PolicySource]

@@ -6,7 +6,7 @@ from gateseal.action import Action
 from gateseal.agents.technocore.station import SESSION
 from gateseal.errors import InputError
 from gateseal.evidence.receipts.pull_request import PullRequest
-from gateseal.policy.capabilities import Pseudonyms, tool_for
+from gateseal.policy.formats.capabilities import Pseudonyms, tool_for
 
 REPLIES = {
     "/ping": "pong",

@@ -20,7 +20,7 @@ from gateseal.files import write_atomically
 from gateseal.gate import Gatekeeper
 from gateseal.home import Home
 from gateseal.keys import SigningKey
-from gateseal.policy.capabilities import SCHEMA, Capabilities, Grant
+from gateseal.policy.formats.capabilities import SCHEMA, Capabilities, Grant
 from gateseal.store.working import Topic
 from gateseal.text import sha256
 

@@ -19,7 +19,7 @@ from gateseal.errors import HomeError, InputError
 from gateseal.evidence.receipts.wrapper import Did
 from gateseal.files import KB, read_text, write_atomically
 from gateseal.home import Home
-from gateseal.policy.capabilities import Pseudonyms
+from gateseal.policy.formats.capabilities import Pseudonyms
 from gateseal.store.working import DamagedState, Topic
 from gateseal.text import sha256
 

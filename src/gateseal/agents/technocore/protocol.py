@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 
 from gateseal.errors import InputError, VerificationError
 from gateseal.keys import PublicKey, SigningKey
-from gateseal.policy.capabilities import is_did
+from gateseal.policy.formats.capabilities import is_did
 from gateseal.strictjson import MAX_SAFE_INTEGER
 
 PUBLIC_SERVER = "https://technocore.chat"

@@ -44,8 +44,8 @@ from gateseal.files import MB, read_text
 from gateseal.gate import Gatekeeper, Journal, Result
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
-from gateseal.policy.capabilities import Pseudonyms
 from gateseal.policy.evaluator import shared_counter
+from gateseal.policy.formats.capabilities import Pseudonyms
 from gateseal.text import decode, sha256
 
 T = TypeVar("T")

@@ -18,7 +18,8 @@ from gateseal.files import open_to_read, read_lines
 from gateseal.gate import Caller
 from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview
 from gateseal.home import Home
-from gateseal.policy import Policy, Ruling, action_from_context
+from gateseal.policy import Policy, Ruling
+from gateseal.policy.formats.agentcontract import action_from_context
 
 app = typer.Typer()
 

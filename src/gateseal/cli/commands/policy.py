@@ -26,12 +26,12 @@ from gateseal.files import write_atomically
 from gateseal.gate import Caller
 from gateseal.gate.judge import policy_without_a_home, surroundings_for
 from gateseal.home import Home
-from gateseal.policy import STARTER, Policy, contract, project_policy
-from gateseal.policy.loading import Loader
+from gateseal.policy import STARTER, Policy, project_policy
+from gateseal.policy.authoring.exceptions import toml
+from gateseal.policy.formats import agentcontract
+from gateseal.policy.loader import PROJECT_FILE, Loader, load_function
 from gateseal.policy.model import SETTINGS_ORIGINS, Rule
-from gateseal.policy.problems import nearest, quoted
-from gateseal.policy.source import PROJECT_FILE, load_function
-from gateseal.policy.writing import toml
+from gateseal.policy.syntax.problems import nearest, quoted
 from gateseal.text import count_of, shorten, visible
 
 app = typer.Typer()
@@ -106,7 +106,7 @@ def _contract_starter(name: str, hermes: bool) -> tuple[Path, str]:
     if len(agent_id) > 100 or (hermes and len(path.parts) > 1):
         raise InputError("Give the agent a name of up to 100 characters, with no folder.")
     folder = Path.home() / ".hermes" / "contracts" if hermes else Path()
-    return folder / path, json.dumps(contract.starter(agent_id), indent=2) + "\n"
+    return folder / path, json.dumps(agentcontract.starter(agent_id), indent=2) + "\n"
 
 
 @commands.command()
@@ -121,7 +121,7 @@ def validate(
 
     With no FILE, it checks what is in force here: the policy, and the project's gateseal.toml.
     """
-    from gateseal.policy.review import review
+    from gateseal.policy.authoring.review import review
 
     gate_home, caller = Home(home), Caller()
     project = _this_project() or os.path.join(caller.user_home, "project")
@@ -174,7 +174,7 @@ def schema(
     as_json: AlwaysJsonOption = False,
 ) -> None:
     """Print the JSON Schema (2020-12) of a policy file, for editors and CI."""
-    from gateseal.policy.jsonschema import contract_schema, policy_schema
+    from gateseal.policy.authoring.json_schema import contract_schema, policy_schema
 
     print(json.dumps(contract_schema() if of_contract else policy_schema(), indent=2))
 

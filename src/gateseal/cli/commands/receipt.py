@@ -23,7 +23,7 @@ from gateseal.evidence.receipts.wrapper import canonical
 from gateseal.files import read_bytes
 from gateseal.home import Home
 from gateseal.keys import SigningKey
-from gateseal.signals import heeded
+from gateseal.processes import heeded
 from gateseal.text import visible
 
 app = typer.Typer()

@@ -7,10 +7,10 @@ from gateseal.evidence.formats.reading import fail_if_keyed
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import read_text
 from gateseal.ledger.chain import Verification
-from gateseal.policy.contract import is_contract
-from gateseal.policy.document import parse
-from gateseal.policy.loading import MAX_POLICY_BYTES, Loader
-from gateseal.policy.problems import InvalidPolicy
+from gateseal.policy.formats.agentcontract import is_contract
+from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
+from gateseal.policy.syntax.document import parse
+from gateseal.policy.syntax.problems import InvalidPolicy
 
 FORMAT = "agentcontract"
 

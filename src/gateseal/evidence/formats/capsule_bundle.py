@@ -12,7 +12,7 @@ from gateseal.evidence.formats.reading import open_regular
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import MB, read_text
 from gateseal.ledger.chain import Verification
-from gateseal.untrusted_json import parse_json, read_as
+from gateseal.strictjson import parse_json, read_as
 
 FORMAT = "agent-capsule-bundle"
 INDEX_FILE, META_FILE = "index.json", "meta.json"

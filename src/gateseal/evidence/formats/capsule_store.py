@@ -18,8 +18,8 @@ from gateseal.evidence.formats.capsules import LONGEST_CAPSULE, Capsule, Collect
 from gateseal.evidence.formats.reading import open_regular
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.ledger.chain import Verification
+from gateseal.strictjson import parse_json, read_as
 from gateseal.text import shorten
-from gateseal.untrusted_json import parse_json, read_as
 
 FORMAT = "agent-capsule-db"
 META_FILE, CHAINS_FOLDER = "meta.db", "chains"

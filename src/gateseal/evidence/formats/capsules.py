@@ -14,8 +14,8 @@ from gateseal.errors import VerificationError
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import MB
 from gateseal.ledger.chain import Link, Verification, walk
+from gateseal.strictjson import Digest, HexSignature, parse_json, read_as
 from gateseal.text import count_of, shorten
-from gateseal.untrusted_json import Digest, HexSignature, parse_json, read_as
 
 LONGEST_CAPSULE = 16 * MB
 

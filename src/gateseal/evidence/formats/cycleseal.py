@@ -14,8 +14,8 @@ from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import MB
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Link, Verification, walk
+from gateseal.strictjson import Digest, HexSignature, read_as
 from gateseal.text import sha256
-from gateseal.untrusted_json import Digest, HexSignature, read_as
 
 FORMAT = "cycleseal"
 CHAIN_FILE = "chain.jsonl"

@@ -1,15 +1,14 @@
 """Reading a JSON object whose one array is too long to hold in memory."""
 
 import io
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from gateseal.errors import VerificationError
 from gateseal.files import KB, describe_size
-from gateseal.strictjson import MAX_DEPTH
-from gateseal.text import sniff_encoding
-from gateseal.untrusted_json import JSON_STRING, MOST_VALUES, parse_json
+from gateseal.strictjson import JSON_STRING, MAX_DEPTH, MOST_VALUES, parse_json
 
 _CHUNK = 256 * KB
 _MOST_MEMBERS = 100
@@ -22,7 +21,7 @@ class JsonStream:
     """Finds where each value ends, and leaves the parsing of it to the strict parser."""
 
     def __init__(self, file: BinaryIO, longest_value: int) -> None:
-        encoding = sniff_encoding(file.read(4))
+        encoding = json.detect_encoding(file.read(4))
         file.seek(0)
         self._file = io.TextIOWrapper(file, encoding, newline="")
         self._longest_value = longest_value

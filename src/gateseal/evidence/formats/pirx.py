@@ -12,8 +12,8 @@ from gateseal.evidence.formats.reading import fail_if_keyed, json_lines
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import MB
 from gateseal.ledger.chain import Link, Verification, walk
+from gateseal.strictjson import Digest, read_as
 from gateseal.text import sha256
-from gateseal.untrusted_json import Digest, read_as
 
 FORMAT = "pirx-ledger"
 

@@ -8,7 +8,7 @@ from gateseal.errors import VerificationError
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import open_to_read, read_lines
 from gateseal.ledger.chain import Verification
-from gateseal.untrusted_json import parse_json
+from gateseal.strictjson import parse_json
 
 
 def open_regular(path: Path) -> BinaryIO:

@@ -1,5 +1,6 @@
 """Telling the formats apart. This only picks a reader, which then checks everything afresh."""
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,6 @@ from gateseal.evidence.formats import (
 from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import KB, open_to_read
 from gateseal.ledger.chain import Verification
-from gateseal.text import sniff_encoding
 
 Reader = Callable[[Path, Demands], Verification]
 """Raises `InputError` only for a wrong request, such as a signed chain with no key."""
@@ -54,7 +54,7 @@ def recognise(path: Path) -> Reader | None:
         start = file.read(_GLANCE)
     if start.startswith(b"SQLite format 3\0"):
         return capsule_store.verify_store
-    text = start.decode(sniff_encoding(start[:4]), errors="replace")
+    text = start.decode(json.detect_encoding(start[:4]), errors="replace")
     marks = {
         found.start(): reader for member, reader in _BY_MEMBER if (found := re.search(member, text))
     }

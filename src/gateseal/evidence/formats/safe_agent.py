@@ -14,8 +14,8 @@ from gateseal.evidence.verifying.demands import Demands
 from gateseal.files import KB
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Link, Verification, walk
+from gateseal.strictjson import Digest, read_as
 from gateseal.text import sha256
-from gateseal.untrusted_json import Digest, read_as
 
 AUDIT_FORMAT = "safe-agent-audit"
 PR_FORMAT = "safe-agent-pr-receipt"

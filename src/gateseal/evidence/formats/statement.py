@@ -16,7 +16,7 @@ from gateseal.keys import PublicKey, SigningKey
 from gateseal.ledger.chain import Verification
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.records import Record
-from gateseal.untrusted_json import Digest, parse_json, read_as
+from gateseal.strictjson import Digest, parse_json, read_as
 
 FORMAT = "gateseal.report/1"
 

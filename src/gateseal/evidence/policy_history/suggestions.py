@@ -15,8 +15,8 @@ from gateseal.evidence.policy_history.decisions import (
 )
 from gateseal.ledger.masking import MASK
 from gateseal.policy import Policy
+from gateseal.policy.authoring.exceptions import exception_blocks, narrowest, toml
 from gateseal.policy.globs import escape
-from gateseal.policy.writing import exception_blocks, narrowest, toml
 from gateseal.store.base import Store
 from gateseal.store.rows import Selection
 

@@ -9,8 +9,8 @@ from gateseal.evidence.receipts.pull_request import open_pr_receipt
 from gateseal.evidence.receipts.work import WorkReceipt
 from gateseal.files import KB, describe_size
 from gateseal.keys import PublicKey
+from gateseal.strictjson import parse_json
 from gateseal.text import decode
-from gateseal.untrusted_json import parse_json
 
 MAX_RECEIPT_BYTES = 128 * KB
 

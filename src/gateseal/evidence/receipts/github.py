@@ -22,7 +22,7 @@ from gateseal.evidence.receipts.wrapper import GitId, Repository, Time, Wrapper,
 from gateseal.files import MB
 from gateseal.http_client import Client, NoReply, Reply
 from gateseal.keys import SigningKey
-from gateseal.untrusted_json import Count, parse_json, read_as
+from gateseal.strictjson import Count, parse_json, read_as
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from gateseal.evidence.receipts.wrapper import (
     Wrapper,
     check_times,
 )
-from gateseal.untrusted_json import Count, read_as
+from gateseal.strictjson import Count, read_as
 
 SCHEMA: Final = "technocore-github-pr-receipt-v1"
 API_VERSION: Final = "2026-03-10"

@@ -19,8 +19,8 @@ from gateseal.evidence.receipts.wrapper import (
 )
 from gateseal.files import KB, MB
 from gateseal.keys import PublicKey, SigningKey
+from gateseal.strictjson import Digest, read_as
 from gateseal.text import sha256
-from gateseal.untrusted_json import Digest, read_as
 
 ENVELOPE_SCHEMA: Final = "work-receipt-envelope-v1"
 MAX_TIMEOUT_MS = 3_600_000

@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 from gateseal.clock import format_time
 from gateseal.errors import InputError, VerificationError
 from gateseal.keys import PublicKey, SigningKey
+from gateseal.strictjson import Digest
 from gateseal.text import sha256
-from gateseal.untrusted_json import Digest
 
 Payload = TypeVar("Payload")
 

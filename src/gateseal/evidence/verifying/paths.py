@@ -1,6 +1,7 @@
 """Finds out what a file or folder holds, and verifies it."""
 
 import io
+import json
 import re
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -14,7 +15,7 @@ from gateseal.ledger.chain import Verification
 from gateseal.ledger.exports import read_export
 from gateseal.ledger.proofs import PROOF_FORMAT, verify_proof
 from gateseal.ledger.records import FORMAT, MAX_LINE_BYTES
-from gateseal.text import decode, sniff_encoding
+from gateseal.text import decode
 
 _BUFFER = 256 * KB
 # The other readers open their file a second time.
@@ -36,7 +37,7 @@ def verify_path(path: Path, demands: Demands, progress: Progress | None = None) 
         return _unreadable(str(error))
     with io.BufferedReader(cast(io.RawIOBase, file), _BUFFER) as stream:
         head = stream.peek(KB)[:KB]
-        start = head.decode(sniff_encoding(head[:4]), errors="replace").lstrip()
+        start = head.decode(json.detect_encoding(head[:4]), errors="replace").lstrip()
         if not head:
             return _unreadable("the ledger is empty, which proves nothing", FORMAT)
         if _PROOF.match(start):

@@ -14,9 +14,10 @@ from msgspec import Meta, Struct
 
 from gateseal.errors import InputError
 from gateseal.keys import PublicKey
-from gateseal.policy.checking import salvage
-from gateseal.policy.document import Document
-from gateseal.policy.problems import Place, quoted
+from gateseal.policy.model import Place
+from gateseal.policy.syntax.document import Document
+from gateseal.policy.syntax.problems import quoted
+from gateseal.policy.syntax.structs import salvage
 
 SCHEMA: Final = "technocore-safe-agent-capabilities-v1"
 MAX_PRINCIPALS = 128
@@ -74,7 +75,7 @@ def is_did(text: str) -> bool:
 
 
 def is_capabilities(data: Mapping[str, Any]) -> bool:
-    return "principals" in data and {"rules", "extends", "default", "agent_id"}.isdisjoint(data)
+    return "principals" in data and "agent_id" not in data
 
 
 def translate(document: Document) -> dict[str, Any]:

@@ -6,10 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gateseal.errors import PolicyError
+from gateseal.policy.model import Place
 from gateseal.text import shorten, visible
-
-Place = tuple[str | int, ...]
-"""The keys and indexes that lead to a value."""
 
 _MAX_SHOWN = 20
 

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from gateseal.policy.conditions import INPUT_TYPES, KEYS
-from gateseal.policy.contract import Contract
-from gateseal.policy.schema import RULE_NAME, PolicyFile
+from gateseal.policy.formats.agentcontract import Contract
+from gateseal.policy.syntax.tables import RULE_NAME, PolicyFile
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean"}

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from gateseal.policy.problems import Place
+from gateseal.policy.model import Place
 
 _TOKEN = re.compile(
     r'''"""(?:\\.|[^\\])*?"{3,5}|"(?>\\.|[^"\\])*+"'''

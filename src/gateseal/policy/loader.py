@@ -1,25 +1,39 @@
-"""Reading a policy and whatever it extends into one effective policy."""
+"""From a policy's source to the policy in force: reading, inheriting, and keeping up with edits.
 
+`PolicySource` is the way in. It has a `Loader` read the file and whatever that extends, and loads
+them again once one has changed.
+"""
+
+import dataclasses
 import os
+import stat
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+import msgspec
 from msgspec import Struct, structs
 
-from gateseal.files import KB, MB
-from gateseal.policy import capabilities, contract, cycleseal
-from gateseal.policy.checking import convert, salvage
-from gateseal.policy.compiling import add_exception, add_rules
-from gateseal.policy.document import Document, parse
+from gateseal import strictjson
+from gateseal.errors import InputError, PolicyError
+from gateseal.files import KB, MB, describe_size
 from gateseal.policy.globs import MAX_ALTERNATIVES, expand
 from gateseal.policy.launch import launch_rules
-from gateseal.policy.model import PROJECT_PREFIX, SETTINGS_ORIGINS, Policy, Rule
-from gateseal.policy.problems import InvalidPolicy, Place, nearest, quoted
-from gateseal.policy.reading import PRESET_FOLDER, PROTECT_PRESET, Reading, preset_names, read
+from gateseal.policy.model import PROJECT_PREFIX, SETTINGS_ORIGINS, Place, Policy, Rule
 from gateseal.policy.ruling import STRICTNESS, Decision
-from gateseal.policy.schema import VERSION, PolicyFile
 from gateseal.policy.settings import LaunchSettings, Settings
+from gateseal.policy.syntax.document import Document, parse
+from gateseal.policy.syntax.problems import InvalidPolicy, Problem, nearest, quoted
+from gateseal.policy.syntax.structs import convert, salvage
+from gateseal.policy.syntax.tables import VERSION, PolicyFile, add_exception, add_rules
+from gateseal.policy.watch import Stamp, settled_stamp, stamp
+from gateseal.text import decode
+
+PROJECT_FILE = "gateseal.toml"
+
+Load = Callable[["Loader"], Policy]
+
+_INLINE = "(inline policy)"
 
 MAX_POLICY_BYTES = 4 * MB
 MAX_PROJECT_BYTES = 64 * KB
@@ -28,27 +42,109 @@ MAX_FILES = 32
 
 _NOT_FOR_PROJECTS = {"extends", "default", "exceptions", *Settings.__struct_fields__}
 
-
-class _ForeignFormat(Struct, frozen=True):
-    """Another tool's policy file, and how to say the same in a Gateseal policy."""
-
-    name: str
-    recognise: Callable[[Mapping[str, Any]], bool]
-    translate: Callable[[Document], dict[str, Any]]
+PRESET_FOLDER = os.path.join(os.path.dirname(__file__), "presets")
+PROTECT_PRESET = "protect"
 
 
-_CYCLESEAL = _ForeignFormat("cycleseal", cycleseal.is_cycleseal, cycleseal.translate)
-_FOREIGN_FORMATS = (
-    _ForeignFormat("safe-agent", capabilities.is_capabilities, capabilities.translate),
-    _ForeignFormat("agentcontract", contract.is_contract, contract.translate),
-    _CYCLESEAL,
-)
+class _Watched:
+    """A policy that is loaded again whenever one of its files has changed."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        # One reference, swapped whole, so that threads need no lock and a fork inherits none.
+        self._loaded: tuple[Policy, list[Reading]] | None = None
+
+    def current(self) -> Policy:
+        """Raises `PolicyError` if a file is broken or gone. No earlier copy stands in for it."""
+        loaded = self._loaded
+        if loaded is None or not all(map(Reading.is_current, loaded[1])):
+            loader = Loader()
+            loaded = self._loaded = self._load(loader), loader.readings
+        return loaded[0]
 
 
-def _foreign_format(document: Document) -> _ForeignFormat | None:
-    if document.is_empty_object:
-        return _CYCLESEAL  # whose every member has a default
-    return next((each for each in _FOREIGN_FORMATS if each.recognise(document.data)), None)
+class PolicySource(_Watched):
+    """A preset's name, a path, a policy's text, a mapping, or an object such as a contract."""
+
+    def __init__(self, source: object) -> None:
+        super().__init__(load_function(source))
+
+
+def load_function(source: object) -> Load:
+    """Whatever could change later, such as the working directory or a mapping, is fixed now."""
+    if isinstance(source, Policy):
+        return lambda _: source
+    if isinstance(source, str) and source in preset_names():
+        return lambda loader: loader.preset(source)
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
+        if "\0" in os.fspath(source):  # at which Python 3.11.0 would cut the name short
+            raise PolicyError("A policy's path cannot hold a zero byte. Check the path.")
+        path = os.path.abspath(os.path.expanduser(source))
+        return lambda loader: loader.file(path)
+    folder = os.getcwd()
+    if isinstance(source, str):
+        return lambda loader: loader.document(parse(_INLINE, source), folder)
+    data = _as_data(source)
+    return lambda loader: loader.document(Document(_INLINE, data), folder)
+
+
+def _is_text(source: str) -> bool:
+    return "\n" in source or source.lstrip("\ufeff \t").startswith("{")
+
+
+def _as_data(source: Any) -> dict[str, Any]:
+    if hasattr(source, "model_dump"):
+        source = source.model_dump(mode="json")
+    elif dataclasses.is_dataclass(source):
+        source = {each.name: getattr(source, each.name) for each in dataclasses.fields(source)}
+    elif hasattr(source, "__dict__") and not isinstance(source, Mapping):
+        source = vars(source)
+    try:
+        data = msgspec.json.decode(strictjson.dumps(source))
+    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise PolicyError(f"This policy is not plain data: {error}.") from None
+    if not isinstance(data, dict):
+        raise PolicyError(
+            f"A {type(source).__name__} is not a policy. "
+            "Give a preset's name, a path, JSON text or a mapping."
+        )
+    return data
+
+
+def project_policy(project: str | None) -> Policy | None:
+    """The project's own file, which can only tighten, or None if it has none."""
+    if project is None:
+        return None
+    path = f"{project}/{PROJECT_FILE}"
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise PolicyError(f"Cannot tell whether there is a {path}: {error}.") from None
+    return _project_source(path).current()
+
+
+@lru_cache(maxsize=64)
+def _project_source(path: str) -> _Watched:
+    return _Watched(lambda loader: loader.project_file(path))
+
+
+def _translated(document: Document) -> tuple[str, Document]:
+    """The name of the document's format, and the same policy in Gateseal's own tables."""
+    if document.data.keys() & {"rules", "extends", "default"} and "agent_id" not in document.data:
+        return "gateseal", document
+    # Most policies need none of these, and a hook that starts cold pays for every import.
+    from gateseal.policy.formats import agentcontract, capabilities, cycleseal
+
+    if capabilities.is_capabilities(document.data):
+        return "safe-agent", Document(document.name, capabilities.translate(document))
+    if agentcontract.is_contract(document.data):
+        return "agentcontract", Document(document.name, agentcontract.translate(document))
+    # Each of cycleseal's members has a default, so `{}` is one of its files too.
+    if document.is_empty_object or cycleseal.is_cycleseal(document.data):
+        return "cycleseal", Document(document.name, cycleseal.translate(document))
+    return "gateseal", document
 
 
 class _Layer(Struct):
@@ -131,11 +227,7 @@ class Loader:
     def _layer(self, document: Document, folder: str) -> _Layer:
         self.documents[document.name] = document
         layer = _Layer(dict(protect_rules()))
-        if foreign := _foreign_format(document):
-            document, layer.format = (
-                Document(document.name, foreign.translate(document)),
-                foreign.name,
-            )
+        layer.format, document = _translated(document)
         file = _native_file(document)
         if document.is_sound() and not (file.extends or file.default or file.rules):
             # This is also what a file looks like while an editor is saving it.
@@ -247,7 +339,9 @@ def _add_settings(layer: _Layer, tables: Mapping[str, Any]) -> None:
 @cache
 def _preset_document(name: str) -> Document:
     reading = read(os.path.join(PRESET_FOLDER, f"{name}.toml"), MAX_POLICY_BYTES)
-    return parse(name, reading.text(), "toml")
+    document = parse(name, reading.text(), "toml")
+    document.is_preset = True
+    return document
 
 
 @cache
@@ -259,3 +353,73 @@ def _preset(name: str) -> _Layer:
 def protect_rules() -> dict[str, Rule]:
     rules = _own_rules(_preset_document(PROTECT_PRESET))
     return {name: structs.replace(rule, protected=True) for name, rule in rules.items()}
+
+
+class Reading(Struct):
+    """What a file held when it was read."""
+
+    path: str
+    limit: int
+    stamp: Stamp | None
+    content: bytes
+
+    def text(self) -> str:
+        try:
+            return decode(self.content, "it")
+        except InputError as error:
+            cause = str(error).partition(". ")[0]
+            raise _unreadable(self.path, cause, "Save it as UTF-8.") from None
+
+    def is_current(self) -> bool:
+        if stamp(self.path) == self.stamp:
+            return True
+        try:
+            again = read(self.path, self.limit)
+        except InvalidPolicy:
+            return False
+        if again.content != self.content:
+            return False
+        self.stamp = again.stamp
+        return True
+
+
+@cache
+def preset_names() -> tuple[str, ...]:
+    names = (
+        name.removesuffix(".toml") for name in os.listdir(PRESET_FOLDER) if name.endswith(".toml")
+    )
+    return tuple(sorted(name for name in names if name != PROTECT_PRESET))
+
+
+def read(path: str, limit: int) -> Reading:
+    taken = settled_stamp(path)
+    try:
+        # Opening a FIFO would otherwise wait for a writer, and a hook that hangs protects nothing.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise _unreadable(path, "it is not an ordinary file", "Check the path.")
+            with open(descriptor, "rb", closefd=False) as file:
+                content = file.read(min(status.st_size, limit) + 1)
+        finally:
+            os.close(descriptor)
+    except FileNotFoundError:
+        name = os.path.basename(path)
+        advice = "Check the path, or write one with `gateseal policy init`."
+        raise _unreadable(
+            path, "there is no such file", advice if "." in name else nearest(name, preset_names())
+        ) from None
+    except (OSError, ValueError) as error:
+        raise _unreadable(
+            path, getattr(error, "strerror", str(error)).lower(), "Check the path."
+        ) from None
+    if len(content) > limit:
+        raise _unreadable(path, f"it is over the limit of {describe_size(limit)}", "Shorten it.")
+    return Reading(path, limit, taken, content)
+
+
+def _unreadable(path: str, cause: str, suggestion: str) -> InvalidPolicy:
+    return InvalidPolicy(
+        [Problem(file=path, cause=f"cannot read this policy: {cause}", suggestion=suggestion)]
+    )

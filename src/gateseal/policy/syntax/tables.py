@@ -1,19 +1,27 @@
-"""From the tables of one file to rules: new ones, and changes to those that it inherits."""
+"""The tables of a policy file, and how they become rules: new ones, or changes to inherited."""
 
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from gateseal.policy.checking import report_type
 from gateseal.policy.conditions import INPUT_TYPES, KEYS, Condition, Input
-from gateseal.policy.document import Document
-from gateseal.policy.model import DEFAULT_RULE, Clause, Limit, Rule
-from gateseal.policy.problems import Place, nearest, quoted
-from gateseal.policy.reading import PROTECT_PRESET, preset_names
-from gateseal.policy.schema import RULE_NAME, ExceptionTable, RuleTable
+from gateseal.policy.model import DEFAULT_RULE, Clause, Examples, Limit, Place, Rule
+from gateseal.policy.ruling import Decision
+from gateseal.policy.settings import Settings
+from gateseal.policy.syntax.document import Document
+from gateseal.policy.syntax.problems import nearest, quoted
+from gateseal.policy.syntax.structs import report_type
+
+VERSION = 1
+RULE_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+
+# Conditions are checked against `conditions.KEYS`, which also gives their JSON Schema.
+Conditions = Annotated[Any, Meta(extra_json_schema={"$ref": "#/$defs/Conditions"})]
+_Parent = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _ABBREVIATIONS = {
@@ -33,6 +41,50 @@ _DEFAULT_REASONS = {
     "ask": "The policy asks a person about this.",
     "deny": "The policy forbids this.",
 }
+
+
+class RuleTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """A new rule, or a change to an inherited rule of the same name."""
+
+    decision: Annotated[Decision | None, Meta(description="A new rule must have one.")] = None
+    reason: Annotated[
+        Annotated[str, Meta(max_length=500)] | None,
+        Meta(description="What the agent and the approver are told."),
+    ] = None
+    when: Annotated[Conditions, Meta(description="What it matches. By default, everything.")] = None
+    unless: Annotated[Conditions, Meta(description="What it leaves alone.")] = None
+    limit: Annotated[
+        str | None, Meta(description='Denies once used up: "100/hour", "5/10m" or "90/session".')
+    ] = None
+    counter: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=100)] | None,
+        Meta(description="Limits with the same counter and window share one count."),
+    ] = None
+    examples: Examples | None = None
+
+
+class ExceptionTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """One more `unless` for a rule, in a form that can be appended to any policy."""
+
+    rule: str
+    unless: Conditions
+
+
+class PolicyFile(Settings, frozen=True, forbid_unknown_fields=True, rename={"schema": "$schema"}):
+    """A Gateseal policy."""
+
+    schema: Annotated[str, Meta(description="For editors. Gateseal ignores it.")] = ""
+    version: Annotated[
+        int, Meta(ge=1, le=VERSION, description="The version of this format. By default, 1.")
+    ] = 1
+    extends: Annotated[
+        _Parent | tuple[_Parent, ...], Meta(description="Presets, or paths relative to this file.")
+    ] = ()
+    default: Annotated[
+        Decision | None, Meta(description="The decision for an effect that no rule matches.")
+    ] = None
+    rules: dict[str, RuleTable] = field(default_factory=dict)
+    exceptions: tuple[ExceptionTable, ...] = ()
 
 
 def add_rules(document: Document, tables: Mapping[str, RuleTable], rules: dict[str, Rule]) -> None:
@@ -171,8 +223,8 @@ def _clause(document: Document, place: Place, table: dict[Any, Any]) -> Clause:
                 cause, _, advice = str(error).partition(". ")
                 document.report(inner, cause, f"{advice or 'Change the pattern'}.")
     order = sorted(conditions, key=lambda key: _ORDER.get(key, len(_ORDER)))
-    built_in = document.name in (*preset_names(), PROTECT_PRESET)
-    return Clause(written, tuple(conditions[key] for key in order), document.name, place, built_in)
+    tests = tuple(conditions[key] for key in order)
+    return Clause(written, tests, document.name, place, document.is_preset)
 
 
 def _flatten(table: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gateseal.policy.checking import convert
-from gateseal.policy.document import Document
 from gateseal.policy.settings import CyclesealPolicy, LaunchSettings
+from gateseal.policy.syntax.document import Document
+from gateseal.policy.syntax.structs import convert
 
 
 def is_cycleseal(data: Mapping[str, Any]) -> bool:
-    is_native = not {"rules", "extends", "default", "launch"}.isdisjoint(data)
-    return not is_native and not set(CyclesealPolicy.__struct_fields__).isdisjoint(data)
+    return "launch" not in data and not set(CyclesealPolicy.__struct_fields__).isdisjoint(data)
 
 
 def translate(document: Document) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from typing import Any, Literal, NoReturn
 
 from gateseal import strictjson
 from gateseal.errors import InputError
-from gateseal.policy.problems import InvalidPolicy, Place, Problem, in_order, spell_place
+from gateseal.policy.model import Place
+from gateseal.policy.syntax.problems import InvalidPolicy, Problem, in_order, spell_place
 
 Syntax = Literal["toml", "json", "yaml"]
 
@@ -37,6 +38,7 @@ class Document:
     ) -> None:
         self.name = name
         self.data = data
+        self.is_preset = False
         self.problems: list[Problem] = []
         self._spoilt: list[Place] = []
         self._text = text
@@ -102,7 +104,7 @@ class Document:
 
     @cached_property
     def _offsets(self) -> dict[Place, int]:
-        from gateseal.policy.places import offsets
+        from gateseal.policy.syntax.positions import offsets
 
         return offsets(self._text, self._syntax)
 
@@ -173,7 +175,7 @@ def _parse_toml(text: str) -> Any:
 
 
 def _parse_yaml(text: str) -> Any:
-    from gateseal.policy.strictyaml import loads
+    from gateseal.policy.syntax.strict_yaml import loads
 
     return loads(text)
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from gateseal.policy.conditions import KEYS
-from gateseal.policy.document import Document
-from gateseal.policy.problems import Place, nearest, quoted
+from gateseal.policy.model import Place
+from gateseal.policy.syntax.document import Document
+from gateseal.policy.syntax.problems import nearest, quoted
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from msgspec import Meta, Struct
 from gateseal.action import Action, standard_tool_name
 from gateseal.effects.model import UNKNOWN
 from gateseal.errors import InputError
-from gateseal.policy.checking import convert, salvage
-from gateseal.policy.document import Document
 from gateseal.policy.globs import escape
 from gateseal.policy.launch import RUN_TOOL
-from gateseal.policy.problems import InvalidPolicy, quoted
+from gateseal.policy.syntax.document import Document
+from gateseal.policy.syntax.problems import InvalidPolicy, quoted
+from gateseal.policy.syntax.structs import convert, salvage
 
 _Count = Annotated[int, Meta(ge=0, le=10**14)]
 _MAX_INNER_STARS = 6

@@ -9,11 +9,10 @@ from gateseal.action import Action, standard_tool_name
 from gateseal.effects import RISKS, UNKNOWN, Surroundings, effects_of
 from gateseal.policy.evaluator import decide
 from gateseal.policy.globs import Glob, GlobSet, expand
-from gateseal.policy.loading import Loader
-from gateseal.policy.model import PROJECT_PREFIX, Clause, Policy, Rule
-from gateseal.policy.problems import InvalidPolicy, Place, Problem, in_order, nearest, quoted
+from gateseal.policy.loader import Loader
+from gateseal.policy.model import PROJECT_PREFIX, Clause, ExampleCall, Place, Policy, Rule
 from gateseal.policy.ruling import STRICTNESS
-from gateseal.policy.schema import ExampleCall
+from gateseal.policy.syntax.problems import InvalidPolicy, Problem, in_order, nearest, quoted
 
 _RUNS = {"run", "launch"}
 _FILES = {"read", "write", "delete"}

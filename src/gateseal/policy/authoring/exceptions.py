@@ -1,4 +1,4 @@
-"""Policy text that Gateseal writes: the starter, and exceptions to append to a policy."""
+"""The narrowest exception for what a person approved, as TOML to append to a policy."""
 
 import json
 import math
@@ -10,51 +10,10 @@ from gateseal.action import Action
 from gateseal.effects.model import UNKNOWN, Effect, Surroundings
 from gateseal.policy.conditions import INPUT_TYPES
 from gateseal.policy.globs import escape, expand
-from gateseal.policy.loading import protect_rules
+from gateseal.policy.loader import protect_rules
 from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Policy
 from gateseal.policy.ruling import Reason
 from gateseal.text import sha256, visible
-
-STARTER = """\
-# Gateseal's policy. A change counts from the next action, and a mistake refuses every action
-# until it is corrected, so run `gateseal policy validate` after editing.
-#
-#   gateseal policy show          the rules in force, and where each came from
-#   gateseal check 'COMMAND'      what would happen to a command, and why
-
-version = 1
-
-# Lets everyday work through, asks before what is hard to undo, and denies reading private keys.
-# The other presets are "unattended", "read-only" and "ask-everything".
-extends = "coding"
-
-# The strictest rule that matches wins, whatever the order. Remove the "# " to use an example.
-
-# [rules.production-data]
-# decision = "ask"
-# reason = "This touches production data."
-# when = { tool = "mcp:postgres/*", input.database = "prod*" }
-
-# [rules.no-deploys]
-# decision = "deny"
-# reason = "Deploys go through CI."
-# when = { program = "make", arguments = "*deploy*" }
-# examples = { deny = ["make deploy"], allow = ["make test"] }
-
-## An allow rule never overrides an ask or a deny. To loosen a rule, give it an exception.
-# [rules.outside-project]
-# unless = { path = "~/code/shared-lib/**" }
-
-## Once a limit is used up, the rule denies.
-# [rules.web-search]
-# decision = "allow"
-# when = { tool = "WebSearch" }
-# limit = "100/hour"
-
-## Be told when an action is waiting for you.
-# [notify]
-# command = ["notify-send", "Gateseal is holding {tool}", "gateseal approve {ticket}"]
-"""
 
 Table = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Other tools' policy files. Each module says the same thing in a Gateseal policy's tables."""
