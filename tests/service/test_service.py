@@ -225,7 +225,7 @@ def test_after_a_lost_reply_the_hook_gets_the_answer_that_was_sealed(home, appro
         threading.Thread(target=lose_reply, daemon=True).start()
         assert run_hook(home, event("sudo ls")) == SIGNED_FOR
 
-    assert replies == [b"0\0\0"]
+    assert replies == [f"0\0{SIGNED_FOR[0]}\0".encode()]
     assert decisions(cli) == ["ask", "allow"]
 
 
