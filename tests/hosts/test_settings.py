@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateseal.adapters.mcp.wrapping import unwrap_servers, wrap_servers
 from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Places, jsontext
@@ -16,6 +15,7 @@ from gateseal.hosts.cycle import why_ungated
 from gateseal.hosts.doctor import obstacles
 from gateseal.hosts.install import plan_install, plan_uninstall
 from gateseal.hosts.settings import SettingsFile
+from gateseal.mcp.host_config import unwrap_servers, wrap_servers
 from support.hosts import RealHost
 
 CODEX = HOSTS["codex"]

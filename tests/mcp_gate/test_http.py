@@ -16,8 +16,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateseal.adapters.mcp import sse
-from gateseal.adapters.mcp.access import Access
+from gateseal.mcp import framing
+from gateseal.mcp.endpoint import Access
 from support import GATESEAL
 from support.mcp import REVISIONS, STATELESS, eventually, listening, request, story, text_of
 
@@ -267,8 +267,8 @@ def test_a_proxy_or_certificate_that_cannot_be_used_is_explained(cli, monkeypatc
     st.integers(1, 9),
 )
 def test_events_come_out_whole_however_they_are_cut(messages, line_end, size):
-    wire = sse.KEEP_ALIVE.join(map(sse.encode, messages)).replace(b"\n", line_end)
-    reader = sse.Reader(MB)
+    wire = framing.KEEP_ALIVE.join(map(framing.encode, messages)).replace(b"\n", line_end)
+    reader = framing.Reader(MB)
 
     chunks = (wire[start : start + size] for start in range(0, len(wire), size))
 

@@ -6,12 +6,12 @@ import json
 import httpx
 import pytest
 
-from gateseal.adapters.mcp import sse
-from gateseal.adapters.mcp.access import Access
-from gateseal.adapters.mcp.headers import HeaderMismatch, with_mirrors
-from gateseal.adapters.mcp.messages import read_leniently, read_strictly
-from gateseal.adapters.mcp.responses import Refused
 from gateseal.errors import InputError
+from gateseal.mcp import framing
+from gateseal.mcp.endpoint import Access
+from gateseal.mcp.headers import HeaderMismatch, with_mirrors
+from gateseal.mcp.messages import read_leniently, read_strictly
+from gateseal.mcp.remote import Refused
 from support.mcp import request
 from support.mcp_wired import Wired
 
@@ -79,10 +79,10 @@ def test_a_header_agrees_only_with_the_very_same_number(value, header, agrees):
     body = json.dumps(request(1, "tools/call", name="t", arguments={"n": "N"})).replace(
         '"N"', value
     )
-    parcel = read_strictly(body.encode(), {"mcp-param-n": header})
+    payload = read_strictly(body.encode(), {"mcp-param-n": header})
 
     try:
-        passed = with_mirrors(parcel, {"mcp-param-n": ("n",)}) is parcel
+        passed = with_mirrors(payload, {"mcp-param-n": ("n",)}) is payload
     except HeaderMismatch:
         passed = False
 
@@ -125,7 +125,7 @@ def test_retry_after_is_passed_on_only_if_a_response_can_carry_it(given, passed)
 
 
 def test_a_stream_means_what_it_does_to_a_browser():
-    reader, mark = sse.Reader(1000), b"\xef\xbb\xbf"
+    reader, mark = framing.Reader(1000), b"\xef\xbb\xbf"
 
     events = reader.feed(b"%bid: 1\ndata: a\n\nid: 2\0\n%bdata: b\n\n" % (mark, mark))
 

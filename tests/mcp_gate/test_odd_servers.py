@@ -30,7 +30,7 @@ def scripted(listing='reply(result={"tools": [{"name": "echo"}]})', call="reply(
 
 def impatient(module, limit):
     """`gateseal`, with one of its time limits cut to two seconds."""
-    shorten = f"import gateseal.adapters.mcp.{module} as module; module.{limit} = 2"
+    shorten = f"import gateseal.mcp.{module} as module; module.{limit} = 2"
     return [
         sys.executable,
         "-c",

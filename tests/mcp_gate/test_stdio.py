@@ -323,5 +323,5 @@ def test_stdio_needs_no_extra_and_no_http_library(server):
     )
 
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "ran echo" in done.stdout and "gateseal.adapters.mcp.relay" in imported
+    assert "ran echo" in done.stdout and "gateseal.mcp.relay" in imported
     assert not imported & {"mcp", "starlette", "uvicorn", "httpx", "asyncio"}

@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from gateseal.adapters.mcp.wrapping import unwrap_servers, wrap_servers
 from gateseal.errors import InputError
 from gateseal.hosts.jsontext import without_comments
+from gateseal.mcp.host_config import unwrap_servers, wrap_servers
 from gateseal.text import decode
 from support.mcp import StdioClient, text_of
 

@@ -2,11 +2,11 @@
 
 import json
 
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.lines import on_one_line
-from gateseal.adapters.mcp.relay import Relay
-from gateseal.adapters.mcp.stdio import take_line
 from gateseal.gate import keeper_for
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.framing import on_one_line
+from gateseal.mcp.relay import Relay
+from gateseal.mcp.stdio import take_line
 from gateseal.store.rows import Selection
 from support.mcp_server import TOOLS
 
@@ -48,9 +48,9 @@ class _Server:
     def __init__(self, wired):
         self._wired = wired
 
-    def send(self, parcel):
-        self._wired.forwarded.append(on_one_line(parcel.data))
-        if (asked := self._wired.relay.open.of(parcel.messages[0])) and asked.is_own:
+    def send(self, payload):
+        self._wired.forwarded.append(on_one_line(payload.data))
+        if (asked := self._wired.relay.open.of(payload.messages[0])) and asked.is_own:
             self._wired.server_says({**self._wired._listing, "id": asked.id})
 
     def cancel(self, request, notice, *, stateless):

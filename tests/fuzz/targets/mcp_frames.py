@@ -1,9 +1,9 @@
 """A client's message is refused, or every reader finds in it just the call that is judged."""
 
 from fuzz.readers import calls_in
-from gateseal.adapters.mcp.lines import on_one_line
-from gateseal.adapters.mcp.messages import read_leniently, read_strictly
 from gateseal.errors import InputError
+from gateseal.mcp.framing import on_one_line
+from gateseal.mcp.messages import read_leniently, read_strictly
 
 CALL = b'"method":"tools/call","params":{"name":"echo","arguments":{"path":"a","n":[1.0]}}'
 

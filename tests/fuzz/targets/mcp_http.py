@@ -5,11 +5,11 @@ import json
 import re
 from decimal import Decimal
 
-from gateseal.adapters.mcp import headers as mirroring
-from gateseal.adapters.mcp import sse
-from gateseal.adapters.mcp.access import Access
-from gateseal.adapters.mcp.messages import read_strictly
 from gateseal.errors import InputError
+from gateseal.mcp import framing
+from gateseal.mcp import headers as mirroring
+from gateseal.mcp.endpoint import Access
+from gateseal.mcp.messages import read_strictly
 from support.mcp import STATELESS, request
 
 TOKEN = "a-token-that-is-long-enough"
@@ -34,11 +34,11 @@ def feed(data):
 def _events(data):
     """They are those of the HTML standard's algorithm, wherever the stream is cut."""
     for size in (1, 3, len(data) or 1):
-        reader = sse.Reader(2 * len(data))
+        reader = framing.Reader(2 * len(data))
         chunks = (data[start : start + size] for start in range(0, len(data), size))
         events = [tuple(event) for chunk in chunks for event in reader.feed(chunk)]
         assert (events, reader.last_id) == _standard_events(data)
-    wire = sse.encode(b"{%b}" % data, "1")
+    wire = framing.encode(b"{%b}" % data, "1")
     assert _standard_events(wire) == (
         [(b"message", re.sub(rb"\r\n?", b"\n", b"{%b}" % data))],
         b"1",

@@ -7,11 +7,11 @@ import queue
 import httpx
 from starlette.responses import Response
 
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.messages import parcel_of
-from gateseal.adapters.mcp.relay import Relay
-from gateseal.adapters.mcp.remote import Remote
 from gateseal.gate import keeper_for
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.messages import parcel_of
+from gateseal.mcp.relay import Relay
+from gateseal.mcp.remote import Remote
 from support.mcp import STATELESS, request
 
 PING = parcel_of(request(1, "ping", STATELESS))

@@ -71,7 +71,7 @@ def install(
     say(f"  home    {gate_home.path}\n  policy  {policy or gate_home.policy_file}")
     say("Tried it: the hook blocks a forbidden call.")
     if mcp:
-        from gateseal.adapters.mcp.wrapping import wrap_servers
+        from gateseal.mcp.host_config import wrap_servers
 
         folder = places.project if project else None
         for line in wrap_servers(
@@ -98,8 +98,8 @@ def uninstall(
     home: Annotated[Path | None, typer.Option("--home", hidden=True)] = None,
 ) -> None:
     """Take Gateseal out of a host's settings. The home and its ledger stay."""
-    from gateseal.adapters.mcp.wrapping import unwrap_servers
     from gateseal.hosts.install import plan_uninstall
+    from gateseal.mcp.host_config import unwrap_servers
 
     host, scope = host_named(host_name), _scope(project, managed)
     places = _places(scope)

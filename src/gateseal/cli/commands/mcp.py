@@ -57,11 +57,11 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Stand between an MCP client and server, and take every tool call past the gate."""
-    from gateseal.adapters.mcp import settings
-    from gateseal.adapters.mcp.calls import Calls
-    from gateseal.adapters.mcp.child import ChildServer
-    from gateseal.adapters.mcp.transport import Connect
     from gateseal.gate import keeper_for
+    from gateseal.mcp import settings
+    from gateseal.mcp.calls import Calls
+    from gateseal.mcp.child import ChildServer
+    from gateseal.mcp.transport import Connect
 
     if [bool(server), url is not None, url_from is not None].count(True) != 1:
         raise InputError(
@@ -78,7 +78,7 @@ def mcp(
 
     connect: Connect = partial(ChildServer, server or ())
     if url is not None:
-        from gateseal.adapters.mcp.remote import Remote
+        from gateseal.mcp.remote import Remote
 
         headers = settings.server_headers(header_from or (), bearer_from, os.environ)
         connect = Remote(url, headers).connect
@@ -87,13 +87,12 @@ def mcp(
     calls.check_policy()
 
     if listen is None:
-        from gateseal.adapters.mcp.stdio import serve_stdio
+        from gateseal.mcp.stdio import serve_stdio
 
         raise typer.Exit(0 if serve_stdio(calls, connect) else EXIT_FAILED)
     with needing("mcp"):
-        from gateseal.adapters.mcp.access import Access
-        from gateseal.adapters.mcp.endpoint import serve_http
-        from gateseal.adapters.mcp.sessions import Links
+        from gateseal.mcp.endpoint import Access, serve_http
+        from gateseal.mcp.sessions import Links
 
     access = Access(listen, token or None, allow_host or ())
     if server:
@@ -120,7 +119,7 @@ def mcp_verifier(
 ) -> None:
     """Serve read-only MCP tools on stdio that verify receipts, and one fixed ledger."""
     with needing("mcp"):
-        from gateseal.adapters.mcp.verifier import serve_verifier
+        from gateseal.mcp.verifier import serve_verifier
 
     if key is not None and ledger is None:
         raise InputError("--key goes with --ledger.")

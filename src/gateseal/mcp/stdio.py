@@ -7,21 +7,20 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateseal.adapters.mcp import diagnostics
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.lines import LineWriter, TooLong, read_line
-from gateseal.adapters.mcp.messages import (
+from gateseal.errors import InputError
+from gateseal.files import KB
+from gateseal.mcp import diagnostics
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.framing import LineWriter, TooLong, read_line
+from gateseal.mcp.messages import (
     MAX_CLIENT_BYTES,
     Message,
-    Parcel,
+    Payload,
     read_leniently,
     read_strictly,
 )
-from gateseal.adapters.mcp.refusals import too_long
-from gateseal.adapters.mcp.relay import Relay
-from gateseal.adapters.mcp.transport import Connect, Deliver, Delivery
-from gateseal.errors import InputError
-from gateseal.files import KB
+from gateseal.mcp.relay import Relay, too_long
+from gateseal.mcp.transport import Connect, Deliver, Delivery
 from gateseal.processes import heeded
 
 _LAST_SILENCE_SECONDS = 10
@@ -55,16 +54,16 @@ def take_line(
     relay: Relay, line: bytes | TooLong, deliver: Deliver, step_aside: Callable[[], None]
 ) -> None:
     if isinstance(line, TooLong):
-        unread = Parcel(b"", (Message({"id": line.id, "method": "unknown"}),))
+        unread = Payload(b"", (Message({"id": line.id, "method": "unknown"}),))
         relay.refuse(unread, too_long(), deliver)
         return
     try:
-        parcel = read_strictly(line)
+        payload = read_strictly(line)
     except InputError as fault:
         relay.refuse(read_leniently(line), fault, deliver)
         return
-    if relay.accept(parcel, deliver):
-        relay.carry(parcel, step_aside)
+    if relay.accept(payload, deliver):
+        relay.carry(payload, step_aside)
 
 
 def _input_is_closed() -> bool:

@@ -3,27 +3,27 @@
 import json
 import threading
 
-from gateseal.adapters.mcp import replies
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.diagnostics import complain
-from gateseal.adapters.mcp.exchanges import Exchanges
-from gateseal.adapters.mcp.listing import read_page, tools_in
-from gateseal.adapters.mcp.messages import (
+from gateseal.files import KB
+from gateseal.gate import Result
+from gateseal.gate.messages import describe_fault
+from gateseal.ledger.details import excerpt
+from gateseal.mcp import messages
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.diagnostics import complain
+from gateseal.mcp.discovery import read_page, tools_in
+from gateseal.mcp.exchanges import Exchanges
+from gateseal.mcp.messages import (
     LIST,
     META,
     PROGRESS,
     Id,
     Message,
-    Parcel,
+    Payload,
     as_id,
     id_at_either_end,
     read_leniently,
 )
-from gateseal.adapters.mcp.transport import Deliver, Delivery, Status
-from gateseal.files import KB
-from gateseal.gate import Result
-from gateseal.gate.messages import describe_fault
-from gateseal.ledger.details import excerpt
+from gateseal.mcp.transport import Deliver, Delivery, Status
 
 _TASK_NOTICES = ("notifications/tasks", "notifications/tasks/status")
 
@@ -42,12 +42,12 @@ class Router:
     def from_server(self, data: bytes, about: Id | None = None, code: int | None = None) -> None:
         self._open.count_work(1)
         try:
-            parcel = read_leniently(data)
-            if not parcel.messages:
+            payload = read_leniently(data)
+            if not payload.messages:
                 self._take_unreadable(data)
-            elif parcel.is_batch:
-                self._take_batch(parcel, about)
-            elif (message := parcel.messages[0]).method is None:
+            elif payload.is_batch:
+                self._take_batch(payload, about)
+            elif (message := payload.messages[0]).method is None:
                 self._take_reply(message, data, about, code)
             else:
                 self._take_notice(message, data, about)
@@ -66,7 +66,7 @@ class Router:
             return
         if release := exchange.release:
             self._calls.finish(release, Result("unknown" if sent else "abandoned", error=why))
-        exchange.deliver(Delivery(replies.error(request, replies.INTERNAL_ERROR, why), 1, status))
+        exchange.deliver(Delivery(messages.error(request, messages.INTERNAL_ERROR, why), 1, status))
 
     def server_gone(self, why: str) -> None:
         self._open.count_work(1)
@@ -85,7 +85,7 @@ class Router:
         if exchange and exchange.sent:
             self.failed(exchange.id, "The server's reply is not JSON that can be read.", sent=True)
 
-    def _take_batch(self, batch: Parcel, about: Id | None) -> None:
+    def _take_batch(self, batch: Payload, about: Id | None) -> None:
         """It stays whole if it answers one batch of the client's, with nothing to record."""
         asked = [self._open.get(each.id) if each.is_reply else None for each in batch.messages]
         plain = {each for each in asked if each and each.sent and not _is_watched(each.request)}
@@ -100,7 +100,7 @@ class Router:
         request = reply.id
         if about is not None and reply.error and not self._open.get(request):
             # Over HTTP a server may refuse a request without saying which. Stdio has to say.
-            request, data = about, replies.failure(about, reply.error)
+            request, data = about, messages.failure(about, reply.error)
         exchange = self._open.get(request)
         if request is None and reply.error and "result" not in reply.body:
             self._unprompted(Delivery(data))
@@ -126,7 +126,7 @@ class Router:
             self._calls.learn(tools_in(read_page(data)), afresh=afresh)
         except Exception as fault:
             self._calls.catalogue.forget()
-            return replies.error(request.id, replies.INTERNAL_ERROR, describe_fault(fault))
+            return messages.error(request.id, messages.INTERNAL_ERROR, describe_fault(fault))
         return data
 
     def _take_notice(self, message: Message, data: bytes, about: Id | None) -> None:

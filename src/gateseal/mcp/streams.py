@@ -9,23 +9,23 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Send
 
-from gateseal.adapters.mcp import replies, sse
-from gateseal.adapters.mcp.messages import JSON, read_leniently
-from gateseal.adapters.mcp.transport import Delivery, Status
+from gateseal.mcp import framing, messages
+from gateseal.mcp.messages import JSON, read_leniently
+from gateseal.mcp.transport import Delivery, Status
 
 _QUIET_SECONDS = 15
 _MOST_REPLAYED = 100
 _RETRY_SECONDS = 1
 _STREAM_HEADERS = {
-    "content-type": sse.MEDIA_TYPE,
+    "content-type": framing.MEDIA_TYPE,
     "cache-control": "no-cache",
     "x-accel-buffering": "no",
 }
 _BAD_REQUEST_CODES = (
-    replies.INVALID_PARAMS,
-    replies.HEADER_MISMATCH,
-    replies.MISSING_CAPABILITY,
-    replies.UNSUPPORTED_REVISION,
+    messages.INVALID_PARAMS,
+    messages.HEADER_MISMATCH,
+    messages.MISSING_CAPABILITY,
+    messages.UNSUPPORTED_REVISION,
 )
 
 
@@ -81,7 +81,7 @@ class Stream:
             more = self.owed > 0
             if self.resumable and delivery and delivery.pause is not None:
                 # A server that hangs up, to be polled, is asking the same of the client.
-                body += sse.priming(f"{self.name}-{self._count}", delivery.pause)
+                body += framing.priming(f"{self.name}-{self._count}", delivery.pause)
                 more = False
             await send({"type": "http.response.body", "body": body, "more_body": more})
             if not more:
@@ -91,16 +91,16 @@ class Stream:
     def _opening(self, after: int | None) -> bytes:
         if after is not None:
             return b"".join(event for number, event in self._written if number > after)
-        return sse.priming(f"{self.name}-0", _RETRY_SECONDS) if self.resumable else b""
+        return framing.priming(f"{self.name}-0", _RETRY_SECONDS) if self.resumable else b""
 
     def _event(self, delivery: Delivery | None) -> bytes:
         self.owed -= delivery.settles if delivery else 0
         if delivery is None or not delivery.data:
-            return sse.KEEP_ALIVE
+            return framing.KEEP_ALIVE
         if not self.resumable:
-            return sse.encode(delivery.data)
+            return framing.encode(delivery.data)
         self._count += 1
-        event = sse.encode(delivery.data, f"{self.name}-{self._count}")
+        event = framing.encode(delivery.data, f"{self.name}-{self._count}")
         self._written.append((self._count, event))
         return event
 
@@ -116,7 +116,7 @@ class Stream:
         if not self._stateless or b'"error"' not in reply:
             return 200
         code = read_leniently(reply).messages[0].error.get("code")
-        if code == replies.METHOD_NOT_FOUND:
+        if code == messages.METHOD_NOT_FOUND:
             return 404
         return 400 if code in _BAD_REQUEST_CODES else 200
 

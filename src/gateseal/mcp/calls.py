@@ -1,13 +1,10 @@
-"""From MCP requests to actions, and from the server's replies to outcomes.
-
-One action can outlast one request: the server may ask for more input, after which the client
-repeats the call, or it may hand back a task whose end comes later.
-"""
+"""What the gate is told: each gated request as an action, and each reply as its outcome."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +12,70 @@ from msgspec import structs
 
 from gateseal import strictjson
 from gateseal.action import Action, Evidence
-from gateseal.adapters.mcp.catalogue import Catalogue, Definition
-from gateseal.adapters.mcp.messages import CALL, READ, Message, members
-from gateseal.adapters.mcp.outcomes import Outcomes
 from gateseal.errors import GatesealError
 from gateseal.gate import Answer, Caller, Delivery, Keeper, Result, Round
 from gateseal.gate.messages import describe_fault, faulted
 from gateseal.gate.repeats import fingerprint
+from gateseal.mcp.catalogue import Catalogue, Definition
+from gateseal.mcp.diagnostics import complain
+from gateseal.mcp.messages import CALL, READ, Message, members
 from gateseal.text import sha256
+
+# Sealing outcomes without making a reply wait for the disk.
+
+_FLUSH_SECONDS = 0.02
+
+
+class Outcomes:
+    """Each is sealed with the next decision, or by itself in a moment."""
+
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._due, self._closed = threading.Event(), threading.Event()
+        self._first = threading.Lock()
+        self._flushing = threading.Lock()
+
+    def add(self, decided: int, action: Action, result: Result) -> None:
+        with _complaining():
+            self._keeper.finish_soon(decided, action, result)
+        if self._closed.is_set():
+            self._flush()
+        elif not self._due.is_set():
+            self._due.set()
+            if self._first.acquire(blocking=False):
+                threading.Thread(target=self._flush_when_due, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._due.set()
+        self._flush()
+
+    def _flush_when_due(self) -> None:
+        while self._due.wait() and not self._closed.wait(_FLUSH_SECONDS):
+            self._due.clear()
+            self._flush()
+            if self._closed.is_set():
+                return
+
+    def _flush(self) -> None:
+        # With the lock, closing waits for an outcome that the other thread is in the middle of.
+        with self._flushing, _complaining():
+            self._keeper.flush()
+
+
+@contextmanager
+def _complaining() -> Iterator[None]:
+    """The action has happened. Keeping its reply from the agent would invite a repeat."""
+    try:
+        yield
+    except Exception as fault:
+        complain(f"The outcome of a call is not sealed: {describe_fault(fault)}")
+
+
+# From MCP requests to actions, and from the server's replies to outcomes.
+#
+# One action can outlast one request: the server may ask for more input, after which the client
+# repeats the call, or it may hand back a task whose end comes later.
 
 SECONDS_BETWEEN_ROUNDS = 600
 MOST_UNFINISHED = 1000

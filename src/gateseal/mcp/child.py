@@ -7,12 +7,12 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
-from gateseal.adapters.mcp import diagnostics
-from gateseal.adapters.mcp.lines import LineWriter, TooLong, read_line
-from gateseal.adapters.mcp.messages import MAX_SERVER_BYTES, Id, Parcel
-from gateseal.adapters.mcp.transport import Receiver
 from gateseal.errors import InputError
 from gateseal.files import KB, describe_size
+from gateseal.mcp import diagnostics
+from gateseal.mcp.framing import LineWriter, TooLong, read_line
+from gateseal.mcp.messages import MAX_SERVER_BYTES, Id, Payload
+from gateseal.mcp.transport import Receiver
 
 _GRACE_SECONDS = 1
 _LAST_WORDS_SECONDS = 5
@@ -73,14 +73,14 @@ class ChildServer:
         for thread in (*self._readers, self._mourner):
             thread.start()
 
-    def send(self, parcel: Parcel) -> None:
-        if not self._input.write(parcel.data):
-            for request in parcel.requests:
+    def send(self, payload: Payload) -> None:
+        if not self._input.write(payload.data):
+            for request in payload.requests:
                 if request.id is not None:
                     self._receiver.failed(request.id, "The server has stopped reading.", sent=False)
             self.close()  # most often it has died, and the client should hear how
 
-    def cancel(self, request: Id, notice: Parcel, *, stateless: bool) -> None:
+    def cancel(self, request: Id, notice: Payload, *, stateless: bool) -> None:
         self.send(notice)
 
     def resume(self, request: Id) -> None:

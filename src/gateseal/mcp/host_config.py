@@ -14,13 +14,13 @@ import msgspec
 from msgspec import Struct
 
 from gateseal import strictjson
-from gateseal.adapters.mcp import entries
-from gateseal.adapters.mcp.messages import members
 from gateseal.errors import InputError
 from gateseal.files import read_bytes, write_atomically
 from gateseal.hosts import Host, Places, host_named
 from gateseal.hosts.base import McpFormat
 from gateseal.hosts.settings import MAX_SETTINGS_BYTES, Change, SettingsFile
+from gateseal.mcp import entries
+from gateseal.mcp.messages import members
 from gateseal.text import sha256
 
 Address = tuple[str, ...]

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from gateseal import strictjson
-from gateseal.adapters.mcp.headers import Mirrors, mirrors_in
-from gateseal.adapters.mcp.messages import members
 from gateseal.gate import definitions
+from gateseal.mcp.headers import Mirrors, mirrors_in
+from gateseal.mcp.messages import members
 
 
 class Definition(Struct, frozen=True):

@@ -4,5 +4,5 @@ A client comes by `stdio` or by the HTTP `endpoint`, and `messages` reads what i
 takes each call past the gate, through `calls`, and on to a `child` process or a `remote` server.
 The `router` brings back what the server says. `transport` is what these know of each other.
 
-Apart from that path, `wrapping` edits hosts' configurations, and `verifier` is a server of its own.
+Apart from that path, `host_config` edits hosts' settings, and `verifier` is a server of its own.
 """

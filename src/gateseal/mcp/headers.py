@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import structs
 
-from gateseal.adapters.mcp.messages import CALL, READ, Message, Parcel, members
 from gateseal.errors import InputError
+from gateseal.mcp.messages import CALL, READ, Message, Payload, members
 
 REVISION, SESSION = "mcp-protocol-version", "mcp-session-id"
 METHOD, NAME, PARAMETER = "mcp-method", "mcp-name", "mcp-param-"
@@ -55,12 +55,12 @@ def mirrors_in(schema: object) -> Mirrors:
     return dict(_annotated(members(schema), ()))
 
 
-def with_mirrors(parcel: Parcel, mirrors: Mirrors) -> Parcel:
+def with_mirrors(payload: Payload, mirrors: Mirrors) -> Payload:
     """A call that came over HTTP has its headers checked. One from stdio is given them."""
-    if mirrors and parcel.headers is None:
-        return structs.replace(parcel, headers=_parameter_headers(parcel.messages[0], mirrors))
-    _check_parameter_headers(parcel.messages[0], mirrors, parcel.headers or {})
-    return parcel
+    if mirrors and payload.headers is None:
+        return structs.replace(payload, headers=_parameter_headers(payload.messages[0], mirrors))
+    _check_parameter_headers(payload.messages[0], mirrors, payload.headers or {})
+    return payload
 
 
 def _parameter_headers(call: Message, mirrors: Mirrors) -> dict[str, str]:

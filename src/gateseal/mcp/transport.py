@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
-from gateseal.adapters.mcp.messages import Id, Parcel
+from gateseal.mcp.messages import Id, Payload
 
 
 class Status(NamedTuple):
@@ -44,10 +44,10 @@ class Receiver(Protocol):
 
 
 class Server(Protocol):
-    def send(self, parcel: Parcel) -> None:
+    def send(self, payload: Payload) -> None:
         """Pass this on. A failure is told to the receiver, not raised."""
 
-    def cancel(self, request: Id, notice: Parcel, *, stateless: bool) -> None:
+    def cancel(self, request: Id, notice: Payload, *, stateless: bool) -> None:
         """Cancel a request that was sent, by the notice or as the transport has it."""
 
     def resume(self, request: Id) -> None:

@@ -18,7 +18,6 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from gateseal.adapters.mcp import messages
 from gateseal.errors import GatesealError, InputError, VerificationError
 from gateseal.evidence.receipts import MAX_RECEIPT_BYTES, verify_receipt
 from gateseal.evidence.verifying.demands import Demands
@@ -27,6 +26,7 @@ from gateseal.evidence.verifying.stores import verify_home
 from gateseal.home import Home
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Verification
+from gateseal.mcp import messages
 
 Report = dict[str, Any]
 

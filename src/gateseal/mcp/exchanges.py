@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gateseal.adapters.mcp.calls import Release
-from gateseal.adapters.mcp.messages import SUBSCRIBE, Id, Message
-from gateseal.adapters.mcp.transport import Deliver
 from gateseal.errors import InputError
+from gateseal.mcp.calls import Release
+from gateseal.mcp.messages import SUBSCRIBE, Id, Message
+from gateseal.mcp.transport import Deliver
 
 MOST_OPEN = 10_000
 

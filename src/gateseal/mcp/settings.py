@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
-from gateseal.adapters.mcp.headers import HEADER_NAME
 from gateseal.errors import InputError
+from gateseal.mcp.headers import HEADER_NAME
 
 TOKEN_VARIABLE = "GATESEAL_MCP_TOKEN"
 

@@ -1,8 +1,4 @@
-"""A server that is reached over HTTP: Streamable HTTP, or the HTTP+SSE of 2024-11-05.
-
-Its requests run on an event loop in a thread of its own, where cancelling one closes it at once.
-No request is ever sent twice, and no redirect is followed.
-"""
+"""The HTTP client with which the proxy reaches a remote server."""
 
 import asyncio
 import threading
@@ -13,16 +9,78 @@ from typing import Any
 
 import httpx
 
-from gateseal.adapters.mcp import sse
-from gateseal.adapters.mcp.diagnostics import complain
-from gateseal.adapters.mcp.headers import REVISION, SESSION, standard_headers
-from gateseal.adapters.mcp.messages import JSON, MAX_SERVER_BYTES, Id, Parcel, read_leniently
-from gateseal.adapters.mcp.responses import Refused, documents_in, events_in, is_reply, is_stream
-from gateseal.adapters.mcp.transport import Receiver, Status
 from gateseal.addresses import is_loopback
 from gateseal.errors import InputError
+from gateseal.files import describe_size
 from gateseal.http_client import explaining_variables
 from gateseal.ledger.details import excerpt
+from gateseal.mcp import framing
+from gateseal.mcp.diagnostics import complain
+from gateseal.mcp.headers import REVISION, SESSION, standard_headers
+from gateseal.mcp.messages import JSON, MAX_SERVER_BYTES, Id, Payload, read_leniently
+from gateseal.mcp.transport import Receiver, Status
+
+# Reading a remote server's HTTP responses: one JSON document, lines of them, or events.
+
+
+class Refused(Exception):
+    """An HTTP error that is not a JSON-RPC reply."""
+
+    def __init__(self, answer: httpx.Response, body: bytes) -> None:
+        code = answer.status_code
+        advice = excerpt(body[:2000].decode(errors="replace"), 200)
+        if code in (401, 403):
+            advice = "Give the proxy its credentials with --header-from or --bearer-from."
+        elif answer.is_redirect:
+            advice = "Redirects are not followed, so give --url the final address."
+        super().__init__(f"The MCP server answered HTTP {code}. {advice}".strip())
+        wait = answer.headers.get("retry-after", "")
+        passed = {"retry-after": wait} if wait and wait.isascii() and wait.isprintable() else {}
+        # A 401 would send the client to sign in to the proxy, which is not what failed.
+        self.status = Status(502 if code == 401 or code < 400 else code, passed)
+
+
+def is_stream(answer: httpx.Response) -> bool:
+    kind: str = answer.headers.get("content-type", "")
+    return answer.is_success and kind.lower().startswith(framing.MEDIA_TYPE)
+
+
+def is_reply(body: bytes) -> bool:
+    messages = read_leniently(body).messages
+    return any("jsonrpc" in message.body for message in messages)
+
+
+async def events_in(answer: httpx.Response, events: framing.Reader) -> AsyncIterator[framing.Event]:
+    events.restart()
+    async for chunk in answer.aiter_bytes():
+        for event in events.feed(chunk):
+            yield event
+
+
+async def documents_in(answer: httpx.Response) -> AsyncIterator[tuple[bytes, bool]]:
+    """The body, and whether it has ended.
+
+    Some servers stream notifications as lines of a JSON response. Those come one by one.
+    """
+    body, in_lines = bytearray(), answer.is_success
+    async for chunk in answer.aiter_bytes():
+        searched = len(body)
+        body += chunk
+        if len(body) > MAX_SERVER_BYTES:
+            raise InputError(f"Its message is over {describe_size(MAX_SERVER_BYTES)}.")
+        while in_lines and (end := body.find(b"\n", searched)) >= 0:
+            line = read_leniently(bytes(body[:end]))
+            if in_lines := bool(line.messages and line.messages[0].method and not line.is_batch):
+                del body[: end + 1]
+                searched = 0
+                yield line.data, False
+    yield bytes(body), True
+
+
+# A server that is reached over HTTP: Streamable HTTP, or the HTTP+SSE of 2024-11-05.
+#
+# Its requests run on an event loop in a thread of its own, where cancelling one closes it at once.
+# No request is ever sent twice, and no redirect is followed.
 
 _PROMPT_SECONDS = 30
 _MOST_FRUITLESS_RECONNECTS = 5
@@ -62,15 +120,15 @@ class Remote:
 
 
 class _Post:
-    """A parcel on its way, and how far its answer has come."""
+    """A payload on its way, and how far its answer has come."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self.parcel, self.first = parcel, parcel.messages[0]
+    def __init__(self, payload: Payload) -> None:
+        self.payload, self.first = payload, payload.messages[0]
         self.is_opening = self.first.method == "initialize"
         self.about = self.first.id if self.first.is_request else None
-        self.owed = {request.id for request in parcel.requests if request.id is not None}
+        self.owed = {request.id for request in payload.requests if request.id is not None}
         """The requests that have had no reply yet."""
-        self.events = sse.Reader(MAX_SERVER_BYTES)
+        self.events = framing.Reader(MAX_SERVER_BYTES)
         self.has_arrived = False
         """If so, it may have run, even though a later connection for its reply fails."""
 
@@ -85,14 +143,14 @@ class RemoteServer:
         self._posts: dict[Id, Future[None]] = {}
         self._pauses: dict[Id | None, asyncio.Event] = {}
 
-    def send(self, parcel: Parcel) -> None:
-        post = _Post(parcel)
+    def send(self, payload: Payload) -> None:
+        post = _Post(payload)
         running = self._start(self._send(post))
-        if (request := post.about) is not None and not parcel.is_batch:
+        if (request := post.about) is not None and not payload.is_batch:
             self._posts[request] = running
             running.add_done_callback(lambda _: self._forget(request, running))
 
-    def cancel(self, request: Id, notice: Parcel, *, stateless: bool) -> None:
+    def cancel(self, request: Id, notice: Payload, *, stateless: bool) -> None:
         if post := self._posts.get(request):
             post.cancel()
         if not stateless:
@@ -157,11 +215,11 @@ class RemoteServer:
         """Send, and pass on whatever comes back."""
         headers = {
             "content-type": JSON,
-            "accept": f"{JSON}, {sse.MEDIA_TYPE}",
+            "accept": f"{JSON}, {framing.MEDIA_TYPE}",
             **(standard_headers(post.first) or ({} if post.is_opening else self._agreed)),
-            **(post.parcel.headers or {}),
+            **(post.payload.headers or {}),
         }
-        url, data = self._old_endpoint or self._remote.url, post.parcel.data
+        url, data = self._old_endpoint or self._remote.url, post.payload.data
         async with self._client.stream("POST", url, headers=headers, content=data) as answer:
             post.has_arrived = True
             if post.is_opening and answer.is_success:
@@ -223,7 +281,7 @@ class RemoteServer:
 
     async def _listen(self) -> None:
         """The stream on which a session's server speaks unprompted, if it has one."""
-        events, fruitless = sse.Reader(MAX_SERVER_BYTES), 0
+        events, fruitless = framing.Reader(MAX_SERVER_BYTES), 0
         while fruitless < _MOST_FRUITLESS_RECONNECTS:
             fruitless += 1
             with suppress(*_FAULTS):
@@ -243,7 +301,7 @@ class RemoteServer:
             answer = await stack.enter_async_context(self._get(None))
             if not is_stream(answer):
                 return False
-            events = events_in(answer, sse.Reader(MAX_SERVER_BYTES))
+            events = events_in(answer, framing.Reader(MAX_SERVER_BYTES))
             first = await anext(events, None)
             if first is None or first.kind != b"endpoint":
                 return False
@@ -256,21 +314,21 @@ class RemoteServer:
         return True
 
     async def _follow_old_transport(
-        self, events: AsyncIterator[sse.Event], connection: AsyncExitStack
+        self, events: AsyncIterator[framing.Event], connection: AsyncExitStack
     ) -> None:
         with suppress(*_FAULTS):
             async with connection:
                 await self._hear(events)
         self._receiver.server_gone("The MCP server has closed its stream.")
 
-    async def _hear(self, events: AsyncIterator[sse.Event]) -> None:
+    async def _hear(self, events: AsyncIterator[framing.Event]) -> None:
         async for event in events:
             if event.is_message:
                 self._receiver.from_server(event.data)
 
     def _get(self, last_id: bytes | None) -> AbstractAsyncContextManager[httpx.Response]:
         resuming = {"last-event-id": last_id.decode()} if last_id else {}
-        headers = {"accept": sse.MEDIA_TYPE, **self._agreed, **resuming}
+        headers = {"accept": framing.MEDIA_TYPE, **self._agreed, **resuming}
         return self._client.stream("GET", self._remote.url, headers=headers)
 
     def _pass_on(self, post: _Post, data: bytes, code: int | None = None) -> None:

@@ -1,8 +1,4 @@
-"""Reading JSON-RPC messages.
-
-The server gets the very bytes that were judged, so they must mean the same to its parser as to
-ours. Whatever a client sends that two parsers could read differently is refused here.
-"""
+"""JSON-RPC messages: reading them, and writing the few that the proxy sends itself."""
 
 import json
 import re
@@ -17,6 +13,11 @@ from gateseal.action import MAX_ACTION_BYTES
 from gateseal.errors import InputError
 from gateseal.files import MB
 from gateseal.text import shorten, visible
+
+# Reading JSON-RPC messages.
+#
+# The server gets the very bytes that were judged, so they must mean the same to its parser as to
+# ours. Whatever a client sends that two parsers could read differently is refused here.
 
 Id = str | int
 
@@ -98,7 +99,7 @@ class Message(Struct, frozen=True):
         return revision if isinstance(revision, str) else None
 
 
-class Parcel(Struct, frozen=True):
+class Payload(Struct, frozen=True):
     """What a client sent in one go: a message, or a batch of them."""
 
     data: bytes
@@ -120,13 +121,13 @@ def as_id(value: object) -> Id | None:
     return value if type(value) is int or type(value) is str else None
 
 
-def parcel_of(body: Mapping[str, Any]) -> Parcel:
+def payload_of(body: Mapping[str, Any]) -> Payload:
     """A message of the proxy's own."""
     message = {"jsonrpc": "2.0", **body}
-    return Parcel(strictjson.dumps(message).encode(), (Message(message),))
+    return Payload(strictjson.dumps(message).encode(), (Message(message),))
 
 
-def read_strictly(data: bytes, headers: Mapping[str, str] | None = None) -> Parcel:
+def read_strictly(data: bytes, headers: Mapping[str, str] | None = None) -> Payload:
     """What a client sent, or `InputError` if it has more than one reading."""
     if headers is None and b"\r" in data.rstrip(b"\r"):
         raise InputError("The message holds a carriage return, where some servers end a line.")
@@ -137,10 +138,10 @@ def read_strictly(data: bytes, headers: Mapping[str, str] | None = None) -> Parc
         raise InputError("The batch is empty.")
     if is_batch and any(message.is_gated for message in messages):
         raise InputError(f"A batch may not hold {CALL} or {READ}. Send each call by itself.")
-    return Parcel(data, messages, is_batch, headers)
+    return Payload(data, messages, is_batch, headers)
 
 
-def read_leniently(data: bytes) -> Parcel:
+def read_leniently(data: bytes) -> Payload:
     """Enough to route a server's message, or to address a refusal. Never grounds for a release."""
     try:
         value = json.loads(data.removeprefix(BOM_UTF8).decode(errors="replace"))
@@ -148,7 +149,7 @@ def read_leniently(data: bytes) -> Parcel:
         value = None
     bodies = value if isinstance(value, list) else [value]
     messages = tuple(Message(body) for body in bodies if isinstance(body, dict))
-    return Parcel(data, messages, isinstance(value, list))
+    return Payload(data, messages, isinstance(value, list))
 
 
 def id_at_either_end(start: bytes, end: bytes) -> Id | None:
@@ -230,3 +231,46 @@ def _folded(key: str) -> str:
 
 def _quoted(text: str) -> str:
     return f'"{visible(shorten(text, 60))}"'
+
+
+# The messages that the proxy writes itself.
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_REVISION = -32022
+REFUSED = 403
+"""Outside the range that JSON-RPC and MCP keep for themselves."""
+
+
+def error(request: Id | None, code: int, text: str) -> bytes:
+    return failure(request, {"code": code, "message": text})
+
+
+def failure(request: Id | None, described: Mapping[str, Any]) -> bytes:
+    return _encode({"id": request, "error": described})
+
+
+def refusal(request: Message, text: str, code: int = REFUSED) -> bytes:
+    """A tool error wherever the protocol has one, since hosts show those to the model."""
+    # A client that asked for a task takes no other result for an answer.
+    if request.method != CALL or request.params.get("task") is not None:
+        return error(request.id, code, text)
+    result = {"content": [{"type": "text", "text": text}], "isError": True}
+    if request.revision:
+        result["resultType"] = "complete"
+    return _encode({"id": request.id, "result": result})
+
+
+def progress(token: Id, beat: int, text: str) -> bytes:
+    # Progress must rise, so ours stays below whatever the server reports once the call runs.
+    params = {"progressToken": token, "progress": beat / 1_000_000, "message": text}
+    return _encode({"method": PROGRESS, "params": params})
+
+
+def _encode(body: Mapping[str, Any]) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **body}, separators=(",", ":")).encode()

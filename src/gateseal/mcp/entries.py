@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from gateseal.adapters.mcp.headers import HEADER_NAME
-from gateseal.adapters.mcp.settings import server_name
 from gateseal.addresses import is_loopback
 from gateseal.errors import InputError
 from gateseal.hosts.base import McpFormat
+from gateseal.mcp.headers import HEADER_NAME
+from gateseal.mcp.settings import server_name
 
 Entry = Mapping[str, Any]
 

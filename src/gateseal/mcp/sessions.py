@@ -10,13 +10,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.exchanges import Exchange
-from gateseal.adapters.mcp.messages import CANCELLED, Parcel, as_id
-from gateseal.adapters.mcp.relay import Relay
-from gateseal.adapters.mcp.streams import Stream
-from gateseal.adapters.mcp.transport import Connect, Delivery
 from gateseal.errors import InputError
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.exchanges import Exchange
+from gateseal.mcp.messages import CANCELLED, Payload, as_id
+from gateseal.mcp.relay import Relay
+from gateseal.mcp.streams import Stream
+from gateseal.mcp.transport import Connect, Delivery
 
 _MOST_KEPT_UNPROMPTED = 100
 _MOST_BROKEN_OFF = 32
@@ -116,14 +116,14 @@ class Links:
     def new_session(self) -> Link:
         return self._open(self._new_calls(), os.urandom(16).hex())
 
-    def shared(self, parcel: Parcel) -> Link:
+    def shared(self, payload: Payload) -> Link:
         self.sweep()
         shared = [link for link in self._links if link.session is None]
-        if parcel.messages[0].method == CANCELLED:
-            target = as_id(parcel.messages[0].params.get("requestId"))
+        if payload.messages[0].method == CANCELLED:
+            target = as_id(payload.messages[0].params.get("requestId"))
             shared.sort(key=lambda link: link.relay.open.get(target) is None)
         free = (
-            link for link in shared if not any(map(link.relay.open.could_confuse, parcel.requests))
+            link for link in shared if not any(map(link.relay.open.could_confuse, payload.requests))
         )
         return next(free, None) or self._open(self.stateless, None)
 

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gateseal import strictjson
-from gateseal.adapters.mcp.calls import Calls
-from gateseal.adapters.mcp.catalogue import UNLISTED, Definition
-from gateseal.adapters.mcp.messages import CALL, LIST, META, Message
-from gateseal.adapters.mcp.replies import METHOD_NOT_FOUND
-from gateseal.adapters.mcp.transport import Delivery, Status
 from gateseal.errors import GatesealError
+from gateseal.mcp.calls import Calls
+from gateseal.mcp.catalogue import UNLISTED, Definition
+from gateseal.mcp.messages import CALL, LIST, META, METHOD_NOT_FOUND, Message
+from gateseal.mcp.transport import Delivery, Status
 
 LISTING_SECONDS = 45
 
