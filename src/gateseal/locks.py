@@ -48,13 +48,15 @@ def acquire(folder: Path | str, timeout: float) -> Lock:
     return Lock(descriptor)
 
 
-def claim(path: Path | str, patience: float = _PAST_A_PROBE_SECONDS) -> Lock | None:
-    """Take on a job, unless somebody else has it. A missing file is made.
+def claim(
+    path: Path | str, patience: float = _PAST_A_PROBE_SECONDS, *, create: bool = True
+) -> Lock | None:
+    """Take on a job, unless somebody else has it. With `create`, a missing file is made.
 
     This does not queue. A waiter that gave up would still get its turn, and `is_locked` would
     then report an owner where there is none.
     """
-    descriptor, deadline = _open(path), time.monotonic() + patience
+    descriptor, deadline = _open(path, create), time.monotonic() + patience
     try:
         while True:
             with suppress(BlockingIOError):
@@ -70,9 +72,9 @@ def claim(path: Path | str, patience: float = _PAST_A_PROBE_SECONDS) -> Lock | N
     return None
 
 
-def share(path: Path) -> Lock:
+def share(path: Path, *, create: bool = True) -> Lock:
     """Hold it together with any number of others. Meanwhile nobody can claim it."""
-    lock = Lock(_open(path))
+    lock = Lock(_open(path, create))
     fcntl.flock(lock.descriptor, fcntl.LOCK_SH)
     return lock
 
@@ -89,8 +91,10 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _open(path: Path | str) -> int:
-    return os.open(path, os.O_RDONLY | (0 if os.path.isdir(path) else os.O_CREAT), 0o600)
+def _open(path: Path | str, create: bool) -> int:
+    return os.open(
+        path, os.O_RDONLY | (os.O_CREAT if create and not os.path.isdir(path) else 0), 0o600
+    )
 
 
 def _wait_for(lock: Lock, timeout: float) -> None:

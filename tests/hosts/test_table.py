@@ -10,7 +10,6 @@ from gateseal.adapters.service import client
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Places, Scope
 from gateseal.hosts.handlers import client_command, handlers_for
-from gateseal.sandbox.plan import STATES
 from support import REPOSITORY
 from support.effects import judge
 
@@ -39,7 +38,7 @@ def test_its_hook_outlasts_a_held_call(host):
 
 @each_host
 def test_a_sandbox_knows_its_folder_unless_it_is_experimental(host):
-    assert host.experimental or host.name in STATES, "Add it to sandbox/plan.py"
+    assert host.experimental or host.state, "Say what is in its own folder"
 
 
 @each_host

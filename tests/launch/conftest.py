@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support import GATESEAL
+from support.launch import TRY_EACH
 
 
 class Engine:
@@ -43,6 +44,17 @@ def engine(user_home, monkeypatch):
     for process in made.started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def works(cli, engine):
+    """Which of some shell commands succeed inside."""
+
+    def attempt(*commands, options=()):
+        engine.does(TRY_EACH.format(commands=commands))
+        return json.loads(cli("run", "--isolate", *options, "--", *engine.argv).stdout)
+
+    return attempt
 
 
 @pytest.fixture

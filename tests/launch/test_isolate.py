@@ -13,32 +13,11 @@ import pytest
 from gateseal.sandbox import starter
 from support import GATESEAL, does_not_apply
 from support.hosts import Sandbox
+from support.launch import TRY_EACH, put
 
 pytestmark = pytest.mark.usefixtures("isolation")
 
-TRY_EACH = """
-worked = [command for command in {commands!r}
-          if subprocess.run(["sh", "-c", command], capture_output=True).returncode == 0]
-print(json.dumps(worked))
-"""
 CONNECT = f"{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"%s\")'"
-
-
-@pytest.fixture
-def works(cli, engine):
-    """Which of some shell commands succeed inside."""
-
-    def attempt(*commands, options=()):
-        engine.does(TRY_EACH.format(commands=commands))
-        return json.loads(cli("run", "--isolate", *options, "--", *engine.argv).stdout)
-
-    return attempt
-
-
-def put(path, text="kept"):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    return path
 
 
 def listening(stack, name):
@@ -124,11 +103,10 @@ def test_hook_settings_are_made_first_and_cannot_be_changed_or_moved(works, user
         "touch ~/.claude/plugins/mine",
         "echo x >> ~/.claude/statusline.sh",
         "touch .git/hooks/pre-commit",
-        "git config core.fsmonitor mine",
         "mv .git aside",
     )
-    assert (project / ".claude/settings.local.json").read_text() == "{}\n"
-    assert (user_home / ".claude.json").read_text() == "{}\n"
+    assert sorted(os.listdir(project)) == [".git", "a"]
+    assert not (user_home / ".claude.json").exists()
 
 
 def test_settings_that_are_a_link_cannot_be_replaced(works, user_home):

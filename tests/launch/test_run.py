@@ -12,6 +12,7 @@ import pytest
 from gateseal.gate.remote import ISOLATED_FOLDER, RUN_SOCKET
 from gateseal.sandbox.starter import GATE_SOCKET
 from support import GATESEAL
+from support.launch import eventually
 
 
 def digest(data):
@@ -25,13 +26,6 @@ def of_kind(cli, *kinds):
 def state_of(pid):
     told = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return told.stdout.strip()[:1].replace("Z", "")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture(params=[(), ("--isolate",)], ids=["plain", "isolated"])

@@ -103,6 +103,8 @@ class Host:
     """The events that only tell of something."""
     prompt: str | None = None
     """The event in which a hook may answer the host's own permission prompt."""
+    own_refusals = "Look at its own permission settings."
+    """What to do about a call that it refuses even when the gate answers its prompts."""
     settings_changed: str | None = None
     session_ended: str | None = None
     """Given only if `gateseal ingest` reads this host's transcripts."""
@@ -239,6 +241,11 @@ class Host:
         """For the user, about something that can no longer be stopped. It holds nothing up."""
         shown = SILENCE if self.experimental else saying(systemMessage=text)
         return replace(shown, stderr=text + "\n")
+
+    def advise(self, report: Event, text: str) -> Reply:
+        """For the agent, beside the output of the call that has just ended."""
+        name = report.text("hook_event_name")
+        return SILENCE if self.experimental else specific_to(name, additionalContext=text)
 
     # Installing
 

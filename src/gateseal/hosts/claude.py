@@ -64,6 +64,7 @@ class Claude(Host):
     reports = ("PostToolUse", "PostToolUseFailure", "SessionStart")
     prompt = "PermissionRequest"
     settings_changed = "ConfigChange"
+    own_refusals = "Look for a deny rule under `permissions` in its settings, and leave plan mode."
     session_ended = "SessionEnd"
 
     folder_variable = "CLAUDE_CONFIG_DIR"

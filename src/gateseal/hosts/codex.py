@@ -41,6 +41,7 @@ class Codex(Host):
     before = "PreToolUse"
     reports = ("PostToolUse", "SessionStart")
     prompt = "PermissionRequest"
+    own_refusals = "Look for a rule that forbids them in its `rules` folder."
     session_ended = "SessionEnd"
     session_end_seconds = 3  # it allows no more, and counts the lower figure when it hashes
 

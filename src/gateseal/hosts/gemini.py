@@ -54,6 +54,7 @@ class Gemini(Host):
 
     before = "BeforeTool"
     reports = ("AfterTool", "SessionStart")
+    own_refusals = "It edits a build file only for a person. For the rest, see its `policies`."
     session_ended = "SessionEnd"
 
     folder_variable = "GEMINI_CLI_HOME"

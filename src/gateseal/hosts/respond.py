@@ -18,9 +18,16 @@ _WARNINGS = {
     "See `gateseal log`, and run `gateseal doctor`.",
 }
 
+Explain = Callable[[str, str], list[str]]
+"""Given a call's output and folder: where it ran into a sandbox, if it did."""
+
 
 def respond(
-    hooked: str, payload: bytes, open_keeper: Callable[[], Keeper], caller: Caller
+    hooked: str,
+    payload: bytes,
+    open_keeper: Callable[[], Keeper],
+    caller: Caller,
+    explain: Explain | None = None,
 ) -> Reply:
     """Answer one event. This never raises: whatever goes wrong before a call blocks that call."""
     host = None
@@ -41,7 +48,7 @@ def respond(
             case "settings":
                 return _admit_reload(host, event, open_keeper(), caller)
             case _:
-                return _take_note(host, event, open_keeper, caller)
+                return _take_note(host, event, open_keeper, caller, explain)
     except Exception as fault:
         with suppress(Exception):  # what stopped the judging may stop the sealing too
             open_keeper().refuse(fault)
@@ -94,7 +101,11 @@ def _admit_reload(host: Host, event: Event, keeper: Keeper, caller: Caller) -> R
 
 
 def _take_note(
-    host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller
+    host: Host,
+    event: Event,
+    open_keeper: Callable[[], Keeper],
+    caller: Caller,
+    explain: Explain | None,
 ) -> Reply:
     """Blocking these events would undo nothing, and could trap the user or loop the agent."""
     try:
@@ -102,9 +113,15 @@ def _take_note(
             open_keeper().start_session(event.session, event.cwd, caller)
         elif event.kind == "after" and not host.is_idle_report(event, caller):
             executed = host.call(event)
-            match = open_keeper().finish_call(executed, host.result(event, executed.tool), caller)
+            result = host.result(event, executed.tool)
+            said = f"{result.error or ''}\n{result.output or ''}"
+            if advice := explain(said, executed.cwd) if explain else []:
+                result = replace(result, facts={**result.facts, "boundary": advice})
+            match = open_keeper().finish_call(executed, result, caller)
             if match in _WARNINGS:
                 return host.warn(_WARNINGS[match].format(tool=visible(shorten(executed.tool, 100))))
+            if advice:
+                return host.advise(event, " ".join(["Gateseal:", *advice]))
     except Exception as fault:
         what = "start of this session" if event.kind == "start" else "outcome of a call"
         cause = visible_lines(describe_fault(fault))

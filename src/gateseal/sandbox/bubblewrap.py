@@ -1,50 +1,85 @@
-"""A boundary, as bubblewrap builds it, with the run's own gate listening inside."""
+"""A plan, as bubblewrap builds it on Linux, with the run's own gate listening inside."""
 
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from gateseal.adapters.service import serving_run
 from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import ISOLATED_FOLDER
-from gateseal.sandbox import starter
-from gateseal.sandbox.mounts import CannotIsolate, real
-from gateseal.sandbox.plan import SOCKET_VARIABLES, Boundary
-from gateseal.sandbox.process import Confinement
+from gateseal.sandbox import caches, starter
+from gateseal.sandbox.cleanup import Placeholders, afterwards
+from gateseal.sandbox.failures import explain
+from gateseal.sandbox.mounts import Access, CannotIsolate, real
+from gateseal.sandbox.plan import Plan, System
+from gateseal.sandbox.process import Confinement, python_running
 from gateseal.scratch import scratch_folder
-from gateseal.text import shorten
+from gateseal.text import sha256, shorten
+
+Words = list[str | Path]
 
 _ENDED_SESSIONS = "ended-sessions"
 """The one file in the gate's folder that is writable: `ingest --hook` lists transcripts in it."""
+_GIT_COPIES = Path("/run/gateseal-git")
 
 _NAMESPACES = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
     *("--unshare-cgroup-try", "--cap-drop", "ALL", "--die-with-parent"),
 )
 _KERNEL_FOLDERS = ("--proc", "/proc", "--dev", "/dev")
-# Claude Code prefers its own variable to TMPDIR, and does not start if it cannot write there.
-_TEMPORARY_VARIABLES = ("CLAUDE_CODE_TMPDIR", "TMP", "TEMP")
 _PROBE_SECONDS = 30
 _MOST_LISTED = 256 * KB
+# bubblewrap takes at most 9,000 arguments, and a mount needs up to five.
+_MOST_MOUNTS = 1500
+
+_KERNEL_SETTINGS = Path("/proc/sys")
+_REMEDIES = {
+    ("kernel/apparmor_restrict_unprivileged_userns", "1"): (
+        "AppArmor forbids user namespaces, as it does on Ubuntu 24.04. Allow them to bubblewrap: "
+        "echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' "
+        "| sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+    ),
+    ("kernel/unprivileged_userns_clone", "0"): (
+        "User namespaces are switched off. Run: sudo sysctl kernel.unprivileged_userns_clone=1"
+    ),
+    ("user/max_user_namespaces", "0"): (
+        "User namespaces are switched off. Run: sudo sysctl user.max_user_namespaces=15000"
+    ),
+}
+_IN_A_CONTAINER = (
+    "It needs unprivileged user namespaces. In Docker, start the container with --security-opt "
+    "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined."
+)
+
+
+def this_system(environment: Mapping[str, str]) -> System:
+    return System(
+        private=("/tmp", "/var/tmp", "/run"),
+        runtime=environment.get("XDG_RUNTIME_DIR"),
+        needed=(Path("/etc/resolv.conf"),),
+        sockets=tuple(_bound_sockets()),
+    )
 
 
 class Sandbox:
-    def __init__(self, boundary: Boundary, *, nested: bool) -> None:
-        """Raises `CannotIsolate` unless bubblewrap works here.
-
-        With `nested`, the engine can build a sandbox of its own, which Landlock's rule on named
-        sockets would forbid.
-        """
-        self.boundary = boundary
+    def __init__(self, plan: Plan) -> None:
+        """Raises `CannotIsolate` unless bubblewrap works here. Nothing on disk changes yet."""
+        self.plan = plan
+        self.mounts = _mounts_for(plan)
         self.transcripts: list[Path] = []
-        self._bubblewrap = _find_bubblewrap(boundary)
+        self.notes: list[str] = []
+        """For the user, once the run has ended."""
+        self._program = _find_bubblewrap(plan)
         version = starter.landlock_version()
-        if version >= starter.NAMED_SOCKETS_SINCE and not nested:
+        # Landlock's rule on named sockets would forbid the engine a sandbox of its own.
+        if version >= starter.NAMED_SOCKETS_SINCE and not plan.nested:
             self.wall = "named"
         else:
             self.wall = "abstract" if version >= starter.ABSTRACT_SOCKETS_SINCE else "mounts"
@@ -54,42 +89,122 @@ class Sandbox:
         self, keeper: Gatekeeper, caller: Caller, shown: Mapping[Path, Path]
     ) -> Iterator[Confinement]:
         """`shown` maps paths inside to the files that stand there instead, read-only."""
-        self.boundary.mounts.make_missing()
-        with scratch_folder(keeper.home) as scratch:
-            (gate := scratch / "gate").mkdir()
-            (gate / _ENDED_SESSIONS).touch()
-            with serving_run(keeper, caller, gate):
-                yield Confinement(self._command(scratch, gate, shown), self.wall)
-            with (gate / _ENDED_SESSIONS).open("rb") as file:
+        plan, placeholders = self.plan, Placeholders()
+        with ExitStack() as stack:
+            scratch = stack.enter_context(scratch_folder(keeper.home))
+            layers = stack.enter_context(caches.layers_for(plan.mounts))
+            for name in ("gate", "git", "links"):
+                (scratch / name).mkdir()
+            (ended := scratch / "gate" / _ENDED_SESSIONS).touch()
+
+            def tidy() -> list[str]:
+                try:
+                    return plan.git.finish(scratch)
+                finally:
+                    placeholders.release(plan.git.before_removing)
+
+            try:
+                placeholders.hold(plan.mounts.placeholders(), self.mounts)
+                links = plan.git.prepare(scratch / "git", _GIT_COPIES)
+                words = self._arguments(scratch, layers, shown)
+            except BaseException as fault:
+                placeholders.release(plan.git.before_removing)
+                if isinstance(fault, OSError):
+                    cause = f"Cannot prepare {fault.filename} for the sandbox: {fault.strerror}."
+                    raise CannotIsolate(cause) from None
+                raise
+            news = stack.enter_context(afterwards(tidy, self.notes))
+            command = [self._program, *_NAMESPACES, "--info-fd", str(news), *map(str, words), "--"]
+            advise = partial(explain, plan)
+            with serving_run(keeper, caller, scratch / "gate", advise):
+                yield Confinement(command, self.wall, (news,), partial(self._link, scratch, links))
+            with ended.open("rb") as file:
                 names = file.read(_MOST_LISTED).split(b"\0")[:-1]
             self.transcripts = [real(os.fsdecode(name)) for name in dict.fromkeys(names)]
 
-    def _command(self, scratch: Path, gate: Path, shown: Mapping[Path, Path]) -> list[str]:
-        mounts = self.boundary.mounts.needed()
-        command: list[str | Path] = [self._bubblewrap, *_NAMESPACES]
-        closed = [real("/run")]
-        for path, access in mounts.items():
+    def _arguments(self, scratch: Path, layers: Path, shown: Mapping[Path, Path]) -> Words:
+        words: Words = []
+        closed, cached = [real("/run")], self._caches(layers)
+        for path, access in self.mounts.items():
             if access in ("read", "write"):
-                command += ["--bind" if access == "write" else "--ro-bind", path, path]
+                words += ["--bind" if access == "write" else "--ro-bind", path, path]
+            elif access == "cache":
+                words += cached[path]
             elif access == "private":
-                command += ["--tmpfs", path]
+                words += ["--tmpfs", path]
             elif path.is_dir():
-                command += ["--tmpfs", path]
+                words += ["--tmpfs", path]
                 closed.append(path)
+            elif path in self.plan.emptied:
+                (empty := scratch / sha256(bytes(path))).write_bytes(self.plan.emptied[path])
+                words += ["--ro-bind", empty, path]
             elif path.exists():
                 # Unlike an empty file, this cannot be read, and so be committed in place of it.
-                command += ["--ro-bind", "/dev/null", path]
+                words += ["--ro-bind", "/dev/null", path]
+            if path in self.plan.mounts.copied:
+                copy = partial(shutil.copytree, symlinks=True) if path.is_dir() else shutil.copy
+                words += ["--bind", copy(path, scratch / sha256(bytes(path))), path]
             if path == Path("/"):
-                command += _KERNEL_FOLDERS
-        for number, path in enumerate(self.boundary.copied):
-            command += ["--bind", shutil.copy(path, scratch / f"copy-{number}"), path]
+                words += _KERNEL_FOLDERS
         for path, file in shown.items():
-            command += ["--ro-bind", file, path]
-        command += ["--ro-bind", gate, ISOLATED_FOLDER]
-        command += ["--bind", gate / _ENDED_SESSIONS, ISOLATED_FOLDER / _ENDED_SESSIONS]
+            words += ["--ro-bind", file, path]
+        words += ["--bind", scratch / "git", _GIT_COPIES]
+        words += ["--ro-bind", scratch / "links", f"{_GIT_COPIES}-links"]
+        words += ["--ro-bind", scratch / "gate", ISOLATED_FOLDER]
+        words += ["--bind", scratch / "gate" / _ENDED_SESSIONS, ISOLATED_FOLDER / _ENDED_SESSIONS]
         for path in closed:
-            command += ["--remount-ro", path]
-        return [*map(str, command), "--chdir", os.getcwd(), "--"]
+            words += ["--remount-ro", path]
+        return [*words, "--chdir", os.getcwd()]
+
+    def _caches(self, layers: Path) -> dict[Path, Words]:
+        """An overlay shows what the user has downloaded already. It needs bubblewrap 0.11."""
+        folders = {
+            path: layers / sha256(bytes(path))[:16]
+            for path, access in self.mounts.items()
+            if access == "cache"
+        }
+        overlays: dict[Path, Words] = {}
+        for path, folder in folders.items():
+            for name in ("over", "work", "alone"):
+                (folder / name).mkdir(parents=True, exist_ok=True)
+            for mount in self._mounts_below(path):
+                caches.clear_the_way(folder / "over", mount)
+            overlays[path] = ["--overlay-src", path, "--overlay", folder / "over", folder / "work"]
+            overlays[path].append(path)
+        if not _problem(self._program, [word for each in overlays.values() for word in each]):
+            return overlays
+        return {path: self._fresh_cache(path, folder / "alone") for path, folder in folders.items()}
+
+    def _fresh_cache(self, path: Path, layer: Path) -> Words:
+        words: Words = ["--bind", layer, path]
+        below = self._mounts_below(path)
+        for mount in below:
+            caches.clear_the_way(layer, mount)
+        # A folder in the layer could be renamed, with whatever is protected in it.
+        covered = {each.parts[0] for each in below if self.mounts[path / each] == "read"}
+        for entry in path.iterdir():
+            is_written = any(fnmatchcase(entry.name, each) for each in self.plan.caches[path])
+            if entry.name in covered or not is_written:
+                caches.clear_the_way(layer, Path(entry.name))
+                if entry.is_symlink():
+                    words += ["--symlink", entry.readlink(), entry]
+                else:
+                    words += ["--ro-bind-try", entry, entry]
+        return words
+
+    def _mounts_below(self, folder: Path) -> list[Path]:
+        return [path.relative_to(folder) for path in self.mounts if folder in path.parents]
+
+    def _link(self, scratch: Path, links: Mapping[Path, Path], pid: int) -> None:
+        """If this fails, the files stay as bubblewrap left them, which is read-only."""
+        words = []
+        for file, target in links.items():
+            (scratch / "links" / target.name).symlink_to(target)
+            words += [f"{_GIT_COPIES}-links/{target.name}", str(real(file))]
+        if words:
+            command = [*python_running(Path(__file__).with_name("relink.py")), str(pid), *words]
+            if problem := _failure_of(command):
+                self.notes.append(f"Git's settings were read-only in this run ({problem}).")
 
 
 def leave_for_launcher(transcript: Path) -> None:
@@ -98,34 +213,70 @@ def leave_for_launcher(transcript: Path) -> None:
         file.write(bytes(transcript.absolute()) + b"\0")
 
 
-def environment_inside(outside: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: value for name, value in outside.items() if name not in SOCKET_VARIABLES}
-    moved = {name: "/tmp" for name in _TEMPORARY_VARIABLES if name in outside}
-    return kept | moved | {"TMPDIR": "/tmp"}
+def _mounts_for(plan: Plan) -> dict[Path, Access]:
+    """The mounts that change something, parents first."""
+    paths = plan.mounts
+    mounts: dict[Path, Access] = {}
+    for path, access in paths.table.items():
+        above = paths.access(path.parent) if path != path.parent else None
+        is_gone = access == "hide" and above in ("hide", "private")
+        if (access != above or path in paths.pinned or path in paths.copied) and not is_gone:
+            mounts[path] = access
+    # A mount point cannot be renamed. Any other folder could be moved aside with a protected
+    # file in it, and made anew.
+    for path in paths.pinned & mounts.keys():
+        for folder in path.parents:
+            if paths.access(folder) == "write":
+                mounts[folder] = "write"
+    if len(mounts) > _MOST_MOUNTS:
+        raise CannotIsolate(
+            f"The policy covers {len(mounts):,} separate paths here, and a sandbox takes "
+            f"{_MOST_MOUNTS:,}. Name their folders in isolate.hide."
+        )
+    return dict(sorted(mounts.items()))
 
 
-def _find_bubblewrap(boundary: Boundary) -> str:
+def _find_bubblewrap(plan: Plan) -> str:
     if sys.platform != "linux":
         raise CannotIsolate("Isolation needs Linux. Run without --isolate, or in a Linux machine.")
     found = shutil.which("bwrap")
     if found is None:
         raise CannotIsolate("Isolation needs bubblewrap. Install it: apt install bubblewrap.")
-    mounts, path = boundary.mounts, Path(found).absolute()
-    if mounts.access(real(path)) == "write" or mounts.replaceable_link(path):
+    path = Path(found).absolute()
+    if plan.mounts.is_engines(path):
         raise CannotIsolate(f"{path} is where the engine can write. Take its folder off PATH.")
+    if problem := _problem(str(path), []):
+        raise CannotIsolate(f"bubblewrap does not work here ({problem}). {remedy(real(path))}")
+    return str(path)
+
+
+def remedy(program: Path, settings: Path = _KERNEL_SETTINGS) -> str:
+    for (name, forbidding), advice in _REMEDIES.items():
+        with suppress(OSError):
+            if (settings / name).read_text().strip() == forbidding:
+                return advice.format(program=program)
+    return _IN_A_CONTAINER
+
+
+def _problem(program: str, words: Words) -> str | None:
+    base = (*_NAMESPACES, "--ro-bind", "/", "/", *_KERNEL_FOLDERS)
+    return _failure_of([program, *base, *words, "/bin/sh", "-c", ":"])
+
+
+def _failure_of(command: Sequence[str | Path]) -> str | None:
     try:
-        probe = subprocess.run(
-            [path, *_NAMESPACES, "--ro-bind", "/", "/", *_KERNEL_FOLDERS, "/bin/sh", "-c", ":"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS
         )
-        problem = probe.stderr.decode(errors="replace").strip() or f"exit {probe.returncode}"
-        if probe.returncode == 0:
-            return str(path)
     except (OSError, subprocess.TimeoutExpired) as error:
-        problem = str(error)
-    raise CannotIsolate(
-        f"bubblewrap does not work here ({shorten(problem, 300)}). It needs unprivileged user "
-        "namespaces, which containers and AppArmor often forbid."
-    )
+        return shorten(str(error), 120)
+    said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return shorten(said or f"exit {done.returncode}", 120) if done.returncode else None
+
+
+def _bound_sockets() -> Iterator[Path]:
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        for line in table:
+            fields = line.rstrip(b"\n").split(None, 7)
+            if len(fields) == 8 and fields[7].startswith(b"/"):
+                yield Path(os.fsdecode(fields[7]))

@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -13,20 +14,21 @@ from gateseal.action import Action
 from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
-from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result
-from gateseal.gate.judge import surroundings_for
+from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result, is_isolated, keeper_for
+from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview, surroundings_for
 from gateseal.home import Home
 from gateseal.hosts import Places
 from gateseal.hosts.base import Brought
 from gateseal.hosts.cycle import bringing, why_ungated
-from gateseal.policy import Policy, PolicySource
+from gateseal.policy import Policy, PolicySource, Ruling
 from gateseal.policy.settings import HookSettings
 from gateseal.sandbox import tracking
-from gateseal.sandbox.bubblewrap import Sandbox, environment_inside
-from gateseal.sandbox.mounts import CannotIsolate, real
-from gateseal.sandbox.plan import Boundary
+from gateseal.sandbox.bubblewrap import Sandbox, this_system
+from gateseal.sandbox.mounts import Access, CannotIsolate, real
+from gateseal.sandbox.plan import Plan
 from gateseal.sandbox.process import Confinement, Ending, NotStarted, run_engine
 from gateseal.sandbox.request import Request
+from gateseal.sandbox.summary import Summary, summarise
 
 
 class Cycle(Struct, frozen=True):
@@ -34,7 +36,9 @@ class Cycle(Struct, frozen=True):
     ending: Ending | None = None
     """None if it was not released."""
     finished: int | None = None
-    summary: str = ""
+    outcome: str = ""
+    summary: Summary | None = None
+    """None inside an isolated run, where the ledger cannot be read."""
 
     @property
     def succeeded(self) -> bool:
@@ -45,11 +49,27 @@ def plan_sandbox(request: Request, home: Home, policy: Policy) -> Sandbox:
     """Raises `CannotIsolate`. Nothing on disk changes yet."""
     surroundings = surroundings_for(home, policy, Caller(temporary=None), request.project)
     try:
-        boundary = Boundary(policy, surroundings, request.host, request.program, os.environ)
+        system = this_system(os.environ)
+        plan = Plan(policy, surroundings, request.host, request.program, os.environ, system)
     except OSError as error:
         raise CannotIsolate(f"Cannot look at {error.filename}: {error.strerror}.") from None
-    builds_its_own = request.host is not None and request.host.name == "codex"
-    return Sandbox(boundary, nested=builds_its_own or policy.settings.isolate.nested)
+    return Sandbox(plan)
+
+
+def rehearse(
+    request: Request, action: Action, home: Home, chosen: str | None
+) -> tuple[Ruling, dict[Path, Access]]:
+    """What would be decided, and what the sandbox would be. It needs no home."""
+    if is_isolated():
+        return keeper_for(home.path).check(action, Caller()), {}
+    policy = policy_without_a_home(home, chosen).current()
+    ruling = preview(home, policy, action, Caller())
+    if not request.isolated or ruling.decision == "deny":
+        return ruling, {}
+    try:
+        return ruling, plan_sandbox(request, home, policy).mounts
+    except CannotIsolate as fault:
+        return fault_ruling(str(fault), action.tool), {}
 
 
 class Launcher:
@@ -59,6 +79,7 @@ class Launcher:
         self._request, self._keeper, self._tell = request, keeper, tell
         self._gate = keeper if isinstance(keeper, Gatekeeper) else None
         self._sandbox: Sandbox | None = None
+        self._hook_settings = HookSettings()
 
     def run(self) -> Cycle:
         action = self._request.action()
@@ -87,6 +108,7 @@ class Launcher:
     def _plan(self) -> None:
         if self._gate:
             policy = self._gate.policy.current()  # a broken one is the user's error, not a refusal
+            self._hook_settings = policy.settings.hooks
             if self._request.isolated:
                 self._sandbox = plan_sandbox(self._request, self._gate.home, policy)
 
@@ -106,7 +128,7 @@ class Launcher:
                 for note in tracking.note_drift(self._gate.home, seq, action.input["tracked"]):
                     self._tell(f"{note}.")
         if self._sandbox:
-            environment = environment_inside(environment)
+            environment = self._sandbox.plan.environment_inside(environment)
         with self._hooks() as brought, self._confinement(seq, brought) as confinement:
             if request.hooks and not brought.has_hook and (why := why_ungated(request.hooks)):
                 self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
@@ -119,8 +141,7 @@ class Launcher:
         request, gate = self._request, self._gate
         if gate is None:
             return nullcontext(Brought(list(request.argv)))
-        settings = gate.policy.current().settings.hooks
-        return bringing(request.hooks, request.argv, gate.home, settings)
+        return bringing(request.hooks, request.argv, gate.home, self._hook_settings)
 
     @contextmanager
     def _confinement(self, seq: int, brought: Brought) -> Iterator[Confinement]:
@@ -128,7 +149,7 @@ class Launcher:
             with self._serving_unconfined(seq, Caller(password=brought.password)):
                 yield Confinement()
             return
-        source, mounts = self._gate.policy, self._sandbox.boundary.mounts
+        source, mounts = self._gate.policy, self._sandbox.plan.mounts
         policy = source.current()
         # Saving a file from outside lifts the mount that covers it, and the engine could then
         # write it. So a policy that lies in a writable folder is read only this once.
@@ -142,15 +163,15 @@ class Launcher:
     def _serving_unconfined(self, seq: int, caller: Caller) -> AbstractContextManager[None]:
         """A policy that brings the hook, or answers prompts, has to be the one that judges."""
         gate = self._gate
-        if gate is None or gate.policy.current().settings.hooks == HookSettings():
+        if gate is None or self._hook_settings == HookSettings():
             return nullcontext()
         keeper = Gatekeeper(gate.home, gate.policy, project=self._request.project, cycle=seq)
         return serving_cycle(keeper, caller, seq)
 
     def _finish(self, action: Action, cycle: Cycle, ending: Ending) -> Cycle:
-        summary = _summarise(ending)
+        outcome = _describe(ending)
         facts: dict[str, Any] = {
-            "summary": summary,
+            "summary": outcome,
             "exit_code": ending.status if ending.status >= 0 else None,
             "signal": -ending.status if ending.status < 0 else None,
             "timed_out": ending.timed_out,
@@ -158,13 +179,17 @@ class Launcher:
         }
         if self._sandbox:
             facts["sockets_closed_by"] = self._sandbox.wall
+            facts["notes"] = self._sandbox.notes
         if self._request.tracked:
             facts["tracked"] = tracking.snapshot(self._request.tracked)
         result = Result("succeeded" if cycle.succeeded else "failed", facts=facts)
         finished = self._keeper.finish(cycle.answer.seq, action, result)
         if self._gate and self._request.tracked:
             tracking.remember(self._gate.home, finished, facts["tracked"])
-        return replace(cycle, finished=finished, summary=summary)
+        summary = None
+        if gate := self._gate:
+            summary = summarise(gate.home, cycle.answer.seq, finished, self._hook_settings)
+        return replace(cycle, finished=finished, outcome=outcome, summary=summary)
 
     def _ingest(self) -> None:
         host = self._request.host
@@ -173,7 +198,7 @@ class Launcher:
         from gateseal.evidence.transcripts import ingest
 
         # The engine chose these paths, and must not get a file from outside read for it.
-        state = real(Places(self._sandbox.boundary.user_home, None, os.environ).folder(host))
+        state = real(Places(self._sandbox.plan.user_home, None, os.environ).folder(host))
         for path in filter(lambda path: path.is_relative_to(state), self._sandbox.transcripts):
             try:
                 if ingest(self._gate.home, path, ended=True).findings:
@@ -182,7 +207,7 @@ class Launcher:
                 self._tell(f"could not seal the transcript. {error}")
 
 
-def _summarise(ending: Ending) -> str:
+def _describe(ending: Ending) -> str:
     if ending.timed_out:
         how = "timed out"
     elif ending.status < 0:

@@ -1,6 +1,6 @@
-"""What a sandbox can do with each path, and the mounts that make it so.
+"""What an engine can do with each path.
 
-A mount covers a real path, never a link, and the deepest one above a file decides.
+An entry names a real path, never a link, and the deepest one above a file decides.
 """
 
 import os
@@ -10,12 +10,11 @@ from typing import Literal
 
 from gateseal import links
 from gateseal.errors import GatesealError
+from gateseal.sandbox.cleanup import is_unused
 
-Access = Literal["write", "read", "hide", "private"]
-"""`private` is an empty folder that is writable, and that ends with the run."""
-
-# bubblewrap takes at most 9,000 arguments, and a mount needs up to five.
-MOST_MOUNTS = 1500
+Access = Literal["write", "read", "hide", "private", "cache"]
+"""`private` is an empty folder that is writable, and that ends with the run. What is written to a
+`cache` is seen only by this project's isolated runs."""
 
 
 class CannotIsolate(GatesealError):
@@ -33,15 +32,38 @@ def links_on_the_way(path: Path) -> Iterator[Path]:
 
 
 class Mounts:
-    def __init__(self, project: Path) -> None:
+    def __init__(self, project: Path, layers: Path) -> None:
         self.project = project
+        self.layers = layers
+        """Where what engines write to caches is really kept."""
         self.table: dict[Path, Access] = {Path("/"): "read"}
         self.to_create: dict[Path, bytes | None] = {}
         """Files with their content, and folders, that must exist before they can be covered."""
-        self._pinned: set[Path] = set()
+        self.copied: list[Path] = []
+        """Read-only paths of which the engine gets a copy of its own to change."""
+        self.pinned: set[Path] = set()
+        """Paths whose folders must not be renamed."""
+        self.named: set[Path] = set()
+        """What the policy makes writable by name."""
+        self.may_be_named: set[Path] = set()
+        """What is protected only until the policy names it."""
+
+    def deciding(self, path: Path) -> Path:
+        return next(each for each in (path, *path.parents) if each in self.table)
 
     def access(self, path: Path) -> Access:
-        return next(self.table[each] for each in (path, *path.parents) if each in self.table)
+        return self.table[self.deciding(path)]
+
+    def is_visible(self, path: Path) -> bool:
+        return self.access(real(path)) not in ("hide", "private")
+
+    def is_protected(self, path: Path) -> bool:
+        return path in self.pinned and path not in self.may_be_named
+
+    def is_engines(self, path: Path) -> bool:
+        """Whether an engine can choose what is found at this path, outside the sandbox too."""
+        is_written = self.access(target := real(path)) == "write"
+        return is_written or target.is_relative_to(self.layers) or bool(self.replaceable_link(path))
 
     def replaceable_link(self, path: Path) -> Path | None:
         """A link on the way that an earlier run could have pointed anywhere."""
@@ -58,19 +80,22 @@ class Mounts:
         if os.path.exists(target := real(path)):
             self.table[target] = "hide"
             if pin:
-                self._pinned.add(target)
+                self.pinned.add(target)
 
     def cover(self, path: Path, access: Access = "read", *, pin: bool = True) -> None:
         """Take away the right to change what a path leads to."""
         target = real(path)
-        if self.access(target) == "write" and (target in self.to_create or os.path.exists(target)):
+        exists = target in self.to_create or os.path.exists(target)
+        if exists and self.access(target) in ("write", "cache"):
             self.table[target] = access
             if pin:
-                self._pinned.add(target)
+                self.pinned.add(target)
 
     def create(self, path: Path, content: bytes | None) -> None:
         """Plan an empty file or folder where the engine could otherwise make its own."""
-        if self.access(target := real(path)) == "write" and not os.path.lexists(target):
+        # Another run's placeholder may be gone by the time that this one starts.
+        target = real(path)
+        if is_unused(target) or (self.access(target) == "write" and not os.path.lexists(target)):
             self.to_create[target] = content
 
     def protect(self, path: Path) -> None:
@@ -90,42 +115,13 @@ class Mounts:
                 if not entry.is_symlink():
                     self.table.setdefault(entry, "write")
             self.table[link.parent] = "read"
-            self._pinned.add(link.parent)
+            self.pinned.add(link.parent)
+        for link in links_on_the_way(path):
+            if self.access(link.parent) == "cache":
+                self.table[link.parent] = "read"
 
-    def make_missing(self) -> None:
-        for path, content in self.to_create.items():
-            try:
-                (path if content is None else path.parent).mkdir(parents=True, exist_ok=True)
-                if content is not None and not os.path.lexists(path):
-                    with path.open("xb") as file:
-                        file.write(content)
-            except OSError as error:
-                raise CannotIsolate(
-                    f"Cannot create {path} in order to protect it: {error.strerror}."
-                ) from None
-
-    def needed(self) -> dict[Path, Access]:
-        """The mounts that change something, parents first."""
-        table: dict[Path, Access] = {}
-        for path, access in self.table.items():
-            above = self.access(path.parent) if path != path.parent else None
-            if (access != above or path in self._pinned) and (access, above) not in _ALREADY_GONE:
-                table[path] = access
-        # A mount point cannot be renamed. Any other folder could be moved aside with a protected
-        # file in it, and made anew.
-        for path in self._pinned & table.keys():
-            for folder in path.parents:
-                if self.access(folder) == "write":
-                    table[folder] = "write"
-        if len(table) > MOST_MOUNTS:
-            raise CannotIsolate(
-                f"The policy covers {len(table):,} separate paths here, and a sandbox takes "
-                f"{MOST_MOUNTS:,}. Name their folders in isolate.hide."
-            )
-        return dict(sorted(table.items()))
+    def placeholders(self) -> dict[Path, bytes | None]:
+        return {path: what for path, what in self.to_create.items() if self.access(path) != "hide"}
 
     def _is_in_writable(self, link: Path) -> bool:
         return self.access(link.parent) == "write"
-
-
-_ALREADY_GONE = {("hide", "hide"), ("hide", "private")}

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,52 +11,34 @@ from msgspec.structs import replace
 import gateseal
 from gateseal.effects import Surroundings
 from gateseal.hosts import HOSTS, Host, Places
+from gateseal.hosts.base import State
 from gateseal.policy import Policy
+from gateseal.sandbox.caches import EMPTY_SETTINGS, plan_caches
+from gateseal.sandbox.git import Repositories
 from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 from gateseal.sandbox.ruled_paths import RuledPaths, is_channel, is_closed
 
-SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INFO", "TMUX")
-
-_PRIVATE = ("/tmp", "/var/tmp", "/run")
+_SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INFO", "TMUX")
+# Claude Code prefers its own variable to TMPDIR, and does not start if it cannot write there.
+_TEMPORARY_VARIABLES = ("CLAUDE_CODE_TMPDIR", "TMP", "TEMP")
 # Where agents and daemons keep sockets that another network namespace may have bound.
 _SOCKET_PLACES = (".ssh/*", ".ssh/agent/*", ".gnupg/S.*", ".docker/*/*.sock", ".1password/*.sock")
 _SETTINGS_WHEN_EMPTY = {".json": b"{}\n", ".toml": b""}
 
 
-class _State(NamedTuple):
-    """What is in a host's own folder, besides its hook settings and its history."""
+class System(NamedTuple):
+    """What a plan has to be told of the operating system."""
 
-    login: str
-    code: str
-    """Folders whose contents a later session would run."""
-    per_session: str
-    """Folders with scripts that a session writes and runs, and so keeps to itself."""
-    settings: str = ""
-
-
-STATES = {
-    "claude": _State(
-        ".credentials.json",
-        code="agents commands hooks local plugins skills",
-        per_session="rm-guard session-env shell-snapshots",
-    ),
-    "codex": _State(
-        "auth.json",
-        code="agents hooks packages plugins rules skills",
-        per_session=".tmp shell_snapshots tmp",
-        settings=".env",
-    ),
-    "gemini": _State(
-        "oauth_creds.json",
-        code="agents commands extensions hooks policies skills tmp/bin",
-        per_session="",
-        settings="trustedFolders.json",
-    ),
-}
+    private: Sequence[str]
+    """Folders of which a sandbox gets empty ones. The first is for temporary files."""
+    runtime: str | None
+    """The folder for the sockets of the user's own services."""
+    needed: Sequence[Path]
+    sockets: Sequence[Path]
 
 
-class Boundary:
-    """Works the mounts out. It changes nothing on disk."""
+class Plan:
+    """Works out what the engine can reach. It changes nothing on disk."""
 
     def __init__(
         self,
@@ -66,6 +47,7 @@ class Boundary:
         host: Host | None,
         program: str | None,
         environment: Mapping[str, str],
+        system: System,
     ) -> None:
         if surroundings.project is None:
             raise CannotIsolate(
@@ -73,28 +55,40 @@ class Boundary:
                 "Change to the folder that it should work in."
             )
         self.project = real(surroundings.project)
-        self.mounts = Mounts(self.project)
-        self.copied: list[Path] = []
-        """Files of which the engine gets a copy of its own to change."""
+        self.mounts = Mounts(self.project, real(surroundings.gate_home) / "caches")
+        self._system = system
         self._policy, self._host, self._environment = policy, host, environment
         self._settings = policy.settings.isolate
         self._ruled = RuledPaths(policy, surroundings)
         self.user_home = Path(surroundings.home)
         self._places = Places(self.user_home, self.project, environment)
-        self._gate_home = Path(surroundings.gate_home)
+        self.gate_home = Path(surroundings.gate_home)
+
+        self.git = Repositories(self.mounts, self.user_home, environment)
+        self.nested = self._settings.nested or (host is not None and host.builds_a_sandbox)
+        """The engine may build a sandbox of its own."""
+        self.emptied = {real(self.user_home / name): text for name, text in EMPTY_SETTINGS.items()}
+        """If these are hidden, they read as this text instead of failing."""
 
         workspaces = self._open_workspaces()
+        self.git.open()
+        self.caches = plan_caches(self.mounts, self.user_home, environment)
         self._show(program)
         self._apply_rules(workspaces)
         self._protect_hosts()
-        self._protect_git()
         self._apply_settings()
         self._protect_gateseal(program)
         self._hide_sockets()
+        self.git.protect()
+
+    def environment_inside(self, outside: Mapping[str, str]) -> dict[str, str]:
+        kept = {name: value for name, value in outside.items() if name not in _SOCKET_VARIABLES}
+        moved = ["TMPDIR", *(name for name in _TEMPORARY_VARIABLES if name in outside)]
+        return kept | dict.fromkeys(moved, self._system.private[0])
 
     def _open_workspaces(self) -> list[Path]:
         mounts = self.mounts
-        for folder in filter(os.path.isdir, _PRIVATE):
+        for folder in filter(os.path.isdir, self._system.private):
             mounts.table[real(folder)] = "private"
         mounts.show(self.user_home)
         mounts.table[self.project] = "write" if self._ruled.may_write_in(self.project) else "read"
@@ -105,10 +99,12 @@ class Boundary:
             mounts.table[state] = "write"
             mounts.to_create[state] = None
         named = [path for path in self._ruled.writable() if not path.is_relative_to("/dev")]
-        named += filter(os.path.exists, map(self._path, self._settings.write))
+        named += map(self._path, self._settings.write)
+        mounts.named = {real(self._path(name)) for name in self._settings.write}
         added = [path for path in named if mounts.access(real(path)) != "write"]
         for path in added:
             mounts.table[real(path)] = "write"
+            mounts.create(path, None)
         for path in added:
             if link := mounts.replaceable_link(path):
                 raise CannotIsolate(
@@ -126,16 +122,18 @@ class Boundary:
         for file in (Path(program), real(program)) if program else ():
             packages = [folder for folder in file.parents if folder.name == "node_modules"]
             paths += [*packages[-1:], file.parent, file]
-        for path in (*_installation(), *paths, Path("/etc/resolv.conf")):
+        for path in (*_installation(), *paths, *self._system.needed):
             self.mounts.show(path)
+            if self.mounts.access(real(path)) == "cache" and os.path.exists(path):
+                self.mounts.table[real(path)] = "read"  # such as ~/.cargo/bin
         for path in map(self._path, self._settings.read):
             self.mounts.show(path)
 
     def _apply_rules(self, workspaces: list[Path]) -> None:
         mounts, ruled = self.mounts, self._ruled
         spared = set(map(self._path, self._settings.read))
-        if self._host:
-            spared.add(self._places.folder(self._host) / STATES[self._host.name].login)
+        if self._host and self._host.state:
+            spared.add(self._places.folder(self._host) / self._host.state.login)
         hidden_in = set()
         for path, by_name in dict.fromkeys(ruled.suspects(workspaces)):
             # Hiding whatever a stray link leads to would let one run sabotage the next.
@@ -166,11 +164,11 @@ class Boundary:
                 else:
                     # An empty folder keeps another host's settings out, and git does not list it.
                     self._protect_folder(folder)
-        if self._host:
-            self._protect_state(self._host)
+        if self._host and self._host.state:
+            self._protect_state(self._host, self._host.state)
 
-    def _protect_state(self, host: Host) -> None:
-        mounts, state, folder = self.mounts, STATES[host.name], self._places.folder(host)
+    def _protect_state(self, host: Host, state: State) -> None:
+        mounts, folder = self.mounts, self._places.folder(host)
         mounts.fix_links(folder)
         for name in state.code.split():
             self._protect_folder(folder / name)
@@ -187,28 +185,15 @@ class Boundary:
                 mounts.protect(entry)
             elif is_channel(entry):
                 mounts.hide(entry)
-        if host.name == "claude":
-            # Claude Code has to write this, yet it also lists servers that later sessions start.
-            moved = self._environment.get(host.folder_variable or "")
-            file = real((folder if moved else self.user_home) / ".claude.json")
-            if not os.path.exists(file):
-                mounts.to_create[file] = b"{}\n"
+        for file in map(real, host.copied_files(self._places)):
+            mounts.to_create[file] = b"{}\n"
             if mounts.access(file) != "hide":
                 mounts.table[file] = "read"
-                self.copied.append(file)
+                mounts.copied.append(file)
 
     def _protect_folder(self, folder: Path) -> None:
         self.mounts.create(folder, None)
         self.mounts.protect(folder)
-
-    def _protect_git(self) -> None:
-        """Git would run what is written here, outside the sandbox, at your next commit."""
-        git = self.project / ".git"
-        if git.is_dir():
-            self.mounts.create(git / "hooks", None)
-        for path in (git / "hooks", git / "config") if git.is_dir() else (git,):
-            if not any(real(path) == real(self._path(name)) for name in self._settings.write):
-                self.mounts.cover(path)
 
     def _apply_settings(self) -> None:
         for path in map(self._path, self._settings.hide):
@@ -232,8 +217,8 @@ class Boundary:
             mounts.protect(Path(file))
         if program:
             mounts.cover(Path(program))
-        named = Path(self._environment.get("GATESEAL_HOME") or self._gate_home).expanduser()
-        for home in (self._gate_home, self.user_home / ".gateseal", named.absolute()):
+        named = Path(self._environment.get("GATESEAL_HOME") or self.gate_home).expanduser()
+        for home in (self.gate_home, self.user_home / ".gateseal", named.absolute()):
             inside = [path for path in mounts.table if path.is_relative_to(real(home))]
             if self.project in inside:
                 raise CannotIsolate(f"The project is inside Gateseal's home, {home}. Move it.")
@@ -244,10 +229,10 @@ class Boundary:
 
     def _hide_sockets(self) -> None:
         paths = [path for place in _SOCKET_PLACES for path in self.user_home.glob(place)]
-        paths += [Path(self._environment.get("SSH_AUTH_SOCK", "/")), *_bound_sockets()]
+        paths += [Path(self._environment.get("SSH_AUTH_SOCK", "/")), *self._system.sockets]
         for path in filter(is_channel, paths):
             self.mounts.hide(path, pin=False)
-        runtime = real(self._environment.get("XDG_RUNTIME_DIR") or "/run")
+        runtime = real(self._system.runtime or "/")
         if runtime.is_dir() and not real(self.user_home).is_relative_to(runtime):
             self.mounts.table.setdefault(runtime, "private")
 
@@ -266,11 +251,3 @@ def _installation() -> list[Path]:
     folders = (sys.prefix, sys.base_prefix, *filter(None, sys.path), holder)
     paths = map(Path, (*folders, sys.executable, sys.argv[0]))
     return [path.absolute() for path in paths if os.path.exists(path)]
-
-
-def _bound_sockets() -> Iterator[Path]:
-    with suppress(OSError), open("/proc/net/unix", "rb") as table:
-        for line in table:
-            fields = line.rstrip(b"\n").split(None, 7)
-            if len(fields) == 8 and fields[7].startswith(b"/"):
-                yield Path(os.fsdecode(fields[7]))

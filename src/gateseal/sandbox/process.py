@@ -7,8 +7,9 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -36,6 +37,10 @@ class Confinement(Struct, frozen=True):
     """What goes in front of the engine's command."""
     wall: str = "none"
     """For the starter: `none`, `mounts`, or the sockets to close too, `abstract` or `named`."""
+    descriptors: Sequence[int] = ()
+    """Those that `command` names."""
+    complete: Callable[[int], None] | None = None
+    """Given a process in the sandbox, once that is built and before the engine starts."""
 
 
 class Ending(Struct, frozen=True):
@@ -45,6 +50,10 @@ class Ending(Struct, frozen=True):
     stopped_by: int | None
     """The signal that the launcher was asked to end with, and passed on."""
     output: Mapping[str, Any]
+
+
+def python_running(script: Path) -> list[str]:
+    return [os.path.realpath(sys.executable), "-I", "-S", os.path.realpath(script)]
 
 
 def run_engine(
@@ -97,7 +106,7 @@ class _Engine:
             # The kernel then says who wrote, which finds the engine inside its PID namespace.
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         wall = confinement.wall + ("+terminal" if self._streams.terminal else "")
-        python = [os.path.realpath(sys.executable), "-I", "-S", os.path.realpath(starter.__file__)]
+        python = python_running(Path(starter.__file__))
         options = [str(theirs.fileno()), wall, environment.get("LC_CTYPE", "")]
         stdin, stdout, stderr = self._streams.for_engine
         with ours:
@@ -108,7 +117,7 @@ class _Engine:
                     stdout=stdout,
                     stderr=stderr,
                     env=environment,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno(), *confinement.descriptors],
                     start_new_session=True,
                 )
             except OSError as error:
@@ -119,13 +128,18 @@ class _Engine:
                     os.close(descriptor)
             ours.settimeout(_START_SECONDS)
             report, senders, _, _ = ours.recvmsg(1, socket.CMSG_SPACE(12))
+            pid = struct.unpack_from("i", senders[0][2])[0] if senders else self._process.pid
+            if report == b".":
+                if confinement.complete:
+                    confinement.complete(pid)
+                ours.sendall(b".")
             while piece := ours.recv(4096):
                 report += piece
         if report != b".":
             self._streams.drained()
             cause = report.removeprefix(b".").decode() or "its sandbox could not be built"
             raise NotStarted(f"Cannot start {program}: {cause}.")
-        self._group = struct.unpack_from("i", senders[0][2])[0] if senders else self._process.pid
+        self._group = pid
 
     def wait(self, timeout: float | None) -> Ending:
         timed_out = not self._ends_within(float("inf") if timeout is None else timeout)

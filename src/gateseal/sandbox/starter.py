@@ -1,7 +1,8 @@
 """The last step before an engine: `python -I -S starter.py FD WALL LC_CTYPE PROGRAM ARGV...`.
 
 What is done here must happen in the engine's own process, and inside the sandbox if there is one.
-It reports on the socket FD: a dot just before the engine starts, and then why it could not.
+It reports on the socket FD: a dot when it is ready, and then why the engine could not start.
+Between the two it waits for the launcher's dot.
 """
 
 import fcntl
@@ -85,7 +86,8 @@ def _main(descriptor: str, wall: str, lc_ctype: str, program: str, *argv: str) -
     try:
         _prepare(wall, lc_ctype)
         os.write(report, b".")
-        os.execv(program, argv)
+        if os.read(report, 1):
+            os.execv(program, argv)
     except OSError as error:
         os.write(report, str(error.strerror).encode())
         os._exit(127)

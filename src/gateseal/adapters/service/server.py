@@ -21,7 +21,7 @@ from gateseal.gate.interface import cycle_in
 from gateseal.gate.remote import RUN_SOCKET, answer_request
 from gateseal.home import Home
 from gateseal.hosts.handlers import CLIENT
-from gateseal.hosts.respond import respond
+from gateseal.hosts.respond import Explain, respond
 from gateseal.policy import PolicySource
 
 IDLE_SECONDS = 900
@@ -47,9 +47,11 @@ class _HookRequest(Struct, frozen=True):
         }
         return cls(file, int(installed), nonce, host, policy, environment, payload)
 
-    def answer(self, keeper: Callable[[], Keeper], caller: Caller) -> Fields:
+    def answer(
+        self, keeper: Callable[[], Keeper], caller: Caller, explain: Explain | None = None
+    ) -> Fields:
         caller = msgspec.structs.replace(caller, delivery=Delivery(self.nonce))
-        reply = respond(self.host, self.payload, keeper, caller)
+        reply = respond(self.host, self.payload, keeper, caller, explain)
         return b"%d" % reply.code, reply.stdout.encode(), reply.stderr.encode()
 
 
@@ -89,9 +91,13 @@ def serve(home: Home, *, lock: int | None = None, idle: float | None = IDLE_SECO
     listener.drop_clients()
 
 
-def serving_run(keeper: Gatekeeper, caller: Caller, folder: Path) -> AbstractContextManager[None]:
+def serving_run(
+    keeper: Gatekeeper, caller: Caller, folder: Path, explain: Explain | None = None
+) -> AbstractContextManager[None]:
     """Serve one isolated run, in the folder that it is shown."""
-    return _serving(keeper, msgspec.structs.replace(caller, sandboxed=True), folder / RUN_SOCKET)
+    return _serving(
+        keeper, msgspec.structs.replace(caller, sandboxed=True), folder / RUN_SOCKET, explain
+    )
 
 
 def serving_cycle(keeper: Gatekeeper, caller: Caller, cycle: int) -> AbstractContextManager[None]:
@@ -100,13 +106,15 @@ def serving_cycle(keeper: Gatekeeper, caller: Caller, cycle: int) -> AbstractCon
 
 
 @contextmanager
-def _serving(keeper: Gatekeeper, caller: Caller, path: Path) -> Iterator[None]:
+def _serving(
+    keeper: Gatekeeper, caller: Caller, path: Path, explain: Explain | None = None
+) -> Iterator[None]:
     """Whatever a client says of policy or surroundings is not read."""
 
     def handle(verb: bytes, body: bytes, peer: Peer) -> Fields | None:
         watched = msgspec.structs.replace(caller, present=peer.is_present)
         if verb == b"hook":
-            return _HookRequest.parse(body).answer(lambda: keeper, watched)
+            return _HookRequest.parse(body).answer(lambda: keeper, watched, explain)
         if verb == b"keeper":
             watched = msgspec.structs.replace(watched, on_wait=peer.tell_waiting)
             return answer_request(keeper, watched, body)

@@ -18,8 +18,7 @@ from gateseal.cli.options import (
 )
 from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
-from gateseal.gate import Caller, is_isolated, keeper_for
-from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview
+from gateseal.gate import is_isolated, keeper_for
 from gateseal.home import Home
 from gateseal.policy import Ruling
 from gateseal.text import shorten, visible
@@ -33,7 +32,7 @@ app = typer.Typer()
 _SPAN = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([smh]?)", re.ASCII)
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _MOST_REASONS = 10
-_ACCESS = {"write": "writable", "read": "read-only", "hide": "hidden", "private": "private"}
+_ACCESS = {"write": "writable", "read": "read-only", "hide": "hidden"}
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -59,6 +58,9 @@ def run(
         str | None,
         typer.Option(metavar="SPAN", help="End the engine's process group after 90, 30m or 2h."),
     ] = None,
+    fail_on_held: Annotated[
+        bool, typer.Option("--fail-on-held", help="Exit 4 if a held call is unanswered at the end.")
+    ] = False,
     quiet: Annotated[
         bool, typer.Option("--quiet", help="Add nothing to stderr unless it is not launched.")
     ] = False,
@@ -80,6 +82,8 @@ def run(
         )
     if as_json and not dry_run:
         raise InputError("--json needs --dry-run, since a real run's output is the engine's own.")
+    if fail_on_held and is_isolated():
+        raise InputError("This is already an isolated run. Give --fail-on-held to the outer one.")
     request = Request(
         argv=tuple(command),
         prompt_file=prompt_file,
@@ -99,28 +103,23 @@ def run(
     if cycle.ending is None:
         _warn_of_refusal(cycle, home)
         raise typer.Exit(EXIT_FOR_DECISION[cycle.answer.decision])
-    tell(f"sealed as records {cycle.answer.seq} and {cycle.finished} ({cycle.summary}).")
+    tell(f"sealed as records {cycle.answer.seq} and {cycle.finished} ({cycle.outcome}).")
+    if cycle.summary and not quiet:
+        for label, line in cycle.summary.lines(lambda ticket: _approval_of(ticket, home)):
+            warn(visible(f"  {label:<9}{line}"))
     if cycle.ending.stopped_by == signal.SIGINT:
         _end_as_interrupted()
+    if fail_on_held and cycle.summary and cycle.summary.held:
+        raise typer.Exit(EXIT_FOR_DECISION["ask"])
     raise typer.Exit(0 if cycle.succeeded else EXIT_FAILED)
 
 
 def _dry_run(request: "Request", home: Home, chosen: str | None, as_json: bool) -> int:
-    from gateseal.sandbox.launch import plan_sandbox
-    from gateseal.sandbox.mounts import CannotIsolate
+    from gateseal.sandbox.launch import rehearse
 
-    action, paths = request.action(), {}
-    if is_isolated():
-        ruling = keeper_for(home.path).check(action, Caller())
-    else:
-        policy = policy_without_a_home(home, chosen).current()
-        ruling = preview(home, policy, action, Caller())
-        try:
-            if request.isolated and ruling.decision != "deny":
-                mounts = plan_sandbox(request, home, policy).boundary.mounts.needed()
-                paths = {str(path): _ACCESS[access] for path, access in mounts.items()}
-        except CannotIsolate as fault:
-            ruling = fault_ruling(str(fault), action.tool)
+    action = request.action()
+    ruling, mounts = rehearse(request, action, home, chosen)
+    paths = {str(path): _ACCESS.get(access, access) for path, access in mounts.items()}
     launch = {name: action.input.get(name) for name in ("command", "program", "mode", "prompt")}
     if as_json:
         judged = {"decision": ruling.decision, "reasons": ruling.reasons, "effects": ruling.effects}
@@ -144,8 +143,11 @@ def _warn_of_refusal(cycle: "Cycle", home: Path | None) -> None:
         warn(f"gateseal: {word}: {line}")
     warn(f"gateseal: nothing was launched; sealed as record {answer.seq}.")
     if answer.ticket:
-        option = f" --home {shlex.quote(str(home))}" if home else ""
-        warn(f"gateseal: run `gateseal approve {answer.ticket}{option}`, and then this again.")
+        warn(f"gateseal: run `{_approval_of(answer.ticket, home)}`, and then this again.")
+
+
+def _approval_of(ticket: str, home: Path | None) -> str:
+    return shlex.join(["gateseal", "approve", ticket, *(("--home", str(home)) if home else ())])
 
 
 def _reasons(ruling: Ruling) -> list[str]:
