@@ -15,7 +15,7 @@ from harness import interleaved, report, scratch_user
 
 from gateseal import Gate
 from gateseal.clock import parse_time
-from gateseal.evidence.checkpointing import prove, sign_checkpoint
+from gateseal.evidence.checkpoints import prove, sign_checkpoint
 from gateseal.files import sync
 from gateseal.home import Home
 from gateseal.keys import SigningKey

@@ -19,8 +19,8 @@ from harness import report, scratch_user
 
 from gateseal import Gate
 from gateseal.action import Action
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.gate import Caller, Delivery, Gatekeeper, Result
 from gateseal.home import Home
 from gateseal.text import count_of
@@ -165,7 +165,7 @@ def main():
             f"{needed:,.0f} hook calls a second ({needed / measured:.0%} of what was measured), "
             f"and {2 * needed * HOURS_A_DAY * 3600 * size / 1e9:.1f} GB in {HOURS_A_DAY} hours"
         )
-        if not all(verify_home(home, Demands(quick=True)).ok for home in homes):
+        if not all(verify_home(home, Requirements(quick=True)).ok for home in homes):
             sys.exit("A ledger does not verify.")
 
 

@@ -28,6 +28,6 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that a command pays only for the parts that it needs.
     if name not in __all__:
         raise AttributeError(f"module 'gateseal' has no attribute {name!r}")
-    import importlib
+    import gateseal.api
 
-    return getattr(importlib.import_module("gateseal.api"), name)
+    return getattr(gateseal.api, name)

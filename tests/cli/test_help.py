@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from gateseal.cli import commands
-from gateseal.cli.app import MODULES, build
+from gateseal.cli.app import COMMANDS, build, load_command
 from support.commands import every_command
 
 PASSWORD = "hunter2-and-then-a-good-many-more-characters"
@@ -25,7 +25,8 @@ def test_help_lists_each_command_on_one_line_under_its_task(cli):
     for module in pkgutil.iter_modules(commands.__path__):
         app = importlib.import_module(f"{commands.__name__}.{module.name}").app
         defined |= dict.fromkeys(typer.main.get_group(app).commands, module.name)
-    assert defined == MODULES
+    assert sorted(defined) == sorted(COMMANDS)
+    assert all(load_command(name).name == name for name in COMMANDS)
     assert sorted(listed) == sorted(defined)
     assert tasks["Get started"].startswith("  demo ")
     assert cli(expect=2).stdout == shown

@@ -7,8 +7,8 @@ import pytest
 from gateseal import Denied, Gate, Held
 from gateseal.action import parse_action
 from gateseal.errors import InputError, VerificationError
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.home import Home
 from gateseal.ledger.masking import MASK, mask, mask_value
 from support.in_process import cli
@@ -168,7 +168,7 @@ def test_an_awkward_input_is_released_unseen_and_its_export_verifies(approver, i
 
     assert SECRET.encode() not in export.read_bytes()
     assert export.stat().st_size < 100_000
-    assert verify_path(export, Demands(key=approver.home.first_key)).ok
+    assert verify_path(export, Requirements(key=approver.home.first_key)).ok
 
 
 def test_no_secret_reaches_the_ledger_or_the_agent_but_the_approver_sees_it(approver, cli):

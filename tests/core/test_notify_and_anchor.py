@@ -1,4 +1,4 @@
-"""The two couriers that a gate starts and never waits for. test_either_store.py runs one."""
+"""The two senders that a gate starts and never waits for. test_either_store.py runs one."""
 
 import fcntl
 import io
@@ -56,28 +56,28 @@ def started(monkeypatch):
             end(process)
 
 
-def end(courier):
-    os.close(courier.kept.pop())
+def end(sender):
+    os.close(sender.kept.pop())
 
 
 @pytest.mark.parametrize("policy", [ANCHOR, NOTIFY])
-def test_a_courier_outlives_its_hook_and_is_reaped_in_the_background(rig, started, policy):
+def test_a_sender_outlives_its_hook_and_is_reaped_in_the_background(rig, started, policy):
     rig.use_policy(policy)
     rig.admit()
-    [courier] = started
+    [sender] = started
 
-    assert courier.options["start_new_session"] and courier.options["cwd"] == "/"
-    assert courier.waited.wait(50) and courier.reaper.daemon
+    assert sender.options["start_new_session"] and sender.options["cwd"] == "/"
+    assert sender.waited.wait(50) and sender.reaper.daemon
 
 
-def test_no_courier_starts_unless_the_policy_names_someone(rig, started):
+def test_no_sender_starts_unless_the_policy_names_someone(rig, started):
     rig.keeper.refuse(InputError("Odd."))
     rig.admit()
 
     assert started == []
 
 
-def test_every_kind_of_record_is_anchored_by_one_courier_at_a_time(rig, started):
+def test_every_kind_of_record_is_anchored_by_one_sender_at_a_time(rig, started):
     rig.use_policy(ANCHOR)
     keeper, done = rig.keeper, Result("succeeded")
     release = rig.admit(LIST).seq
@@ -93,16 +93,16 @@ def test_every_kind_of_record_is_anchored_by_one_courier_at_a_time(rig, started)
         seal()
         assert len(started) == 1
 
-    [courier] = started
-    assert json.loads(courier.command[-1])["folder"] == "/srv/anchors"
+    [sender] = started
+    assert json.loads(sender.command[-1])["folder"] == "/srv/anchors"
     [turn] = rig.home.path.glob(f"anchor-{'?' * 16}.lock")
     assert turn.stat().st_mode & 0o777 == 0o600
     with turn.open() as file, pytest.raises(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    end(courier)
+    end(sender)
 
 
-def test_each_set_of_destinations_has_a_courier_of_its_own(rig, started):
+def test_each_set_of_destinations_has_a_sender_of_its_own(rig, started):
     for policy in (ANCHOR, ANCHOR.replace("anchors", "others"), WITNESS):
         rig.use_policy(policy)
         rig.admit(LIST)
@@ -124,13 +124,13 @@ def test_a_notice_goes_out_once_with_a_harmless_name_for_the_tool(rig, started, 
     rig.home.policy_file.write_text(f'default = "ask"\n[notify]\n{settings}')
     for _ in range(2):
         ticket = rig.admit(call("-a $(b)" + "c" * 200), environment={"A": "1"}).ticket
-    [courier] = started
+    [sender] = started
 
     link = expected["link"] and expected["link"] + ticket
     told = {"ticket": ticket, "tool": "_a___b_" + "c" * 93, "link": link}
-    assert json.loads(courier.stdin.sent) == expected | told
-    assert courier.options["env"] == {"A": "1"}
-    assert courier.command == python_command("gateseal.gate.background")
+    assert json.loads(sender.stdin.sent) == expected | told
+    assert sender.options["env"] == {"A": "1"}
+    assert sender.command == python_command("gateseal.gate.background")
 
 
 @pytest.mark.parametrize("link", [None, "https://example.com/#ticket=t"])

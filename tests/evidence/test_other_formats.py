@@ -10,8 +10,8 @@ import pytest
 from gateseal.errors import InputError
 from gateseal.evidence.formats import json_stream
 from gateseal.evidence.receipts.wrapper import canonical, wrap
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.keys import PublicKey, SigningKey
 from support import DATA, shared
 
@@ -46,12 +46,12 @@ def samples(tmp_path):
     return shutil.copytree(DATA / "other-formats", tmp_path / "odd ?#% name")
 
 
-def verify(path, key, **demands):
-    return verify_path(path, Demands(key=key, **demands))
+def verify(path, key, **required):
+    return verify_path(path, Requirements(key=key, **required))
 
 
-def first_problem(path, key, **demands):
-    result = verify(path, key, **demands)
+def first_problem(path, key, **required):
+    result = verify(path, key, **required)
     assert not result.ok
     return result.problems[0]
 

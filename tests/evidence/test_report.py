@@ -11,9 +11,9 @@ import pytest
 from gateseal import Denied, Gate, Held, clock
 from gateseal.action import Action
 from gateseal.approval.attention import Attention, Inattentive
-from gateseal.evidence.report import compiling
-from gateseal.evidence.report.fatigue import Habits
+from gateseal.evidence.report import build
 from gateseal.evidence.report.model import Period
+from gateseal.evidence.report.tally import Habits
 from gateseal.gate import Caller, Gatekeeper, Result
 from gateseal.home import Home
 from gateseal.keys import SigningKey
@@ -188,12 +188,12 @@ def test_no_csv_cell_is_a_formula(cli, gate):
 
 
 def test_a_long_list_is_cut_but_counted_and_streamed_whole(gate, monkeypatch):
-    monkeypatch.setattr(compiling, "_LISTED", 2)
+    monkeypatch.setattr(build, "_LISTED", 2)
     for number in range(5):
         run_ungated(f"tool{number}")
     streamed, policy = [], PolicySource(Home().policy_file).current()
 
-    report = compiling.compile_report(Home(), policy, Period(), streamed.append)
+    report = build.compile_report(Home(), policy, Period(), streamed.append)
     assert (report.ungated.without_release, report.events_left_out, len(streamed)) == (5, 3, 5)
     assert report.events == streamed[-2:]
 

@@ -272,8 +272,8 @@ def test_verifying_loads_nothing_that_runs_commands_or_reaches_out():
     code = "import sys, gateseal.evidence.formats; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
-    assert "gateseal.evidence.receipts.checking" in loaded
-    assert not loaded & {"httpx", "gateseal.evidence.receipts.running"}
+    assert "gateseal.evidence.receipts.verify" in loaded
+    assert not loaded & {"httpx", "gateseal.evidence.receipts.runner"}
 
 
 def test_an_identity_is_made_once_and_kept_private(cli, gate_home):

@@ -7,17 +7,17 @@ from types import SimpleNamespace
 import msgspec
 
 from fuzz.edits import new_folder
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.home import Home
 from gateseal.keys import custody
 from support.approver import ScriptedApprover
 from support.ledgers import live_a_little
 
 
-def verdict(path, **demands):
+def verdict(path, **required):
     """With the key that it needs, no file may raise: it holds, or it fails with a reason."""
-    result = verify_path(path, Demands(**demands))
+    result = verify_path(path, Requirements(**required))
     assert result.ok != bool(result.problems)
     assert all(problem.reason for problem in result.problems)
     json.dumps(msgspec.to_builtins(result, enc_hook=str))

@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from gateseal.errors import GatesealError, VerificationError
-from gateseal.evidence.checkpointing import prove, sign_checkpoint
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
+from gateseal.evidence.checkpoints import prove, sign_checkpoint
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.ledger import merkle
@@ -173,7 +173,7 @@ def test_a_proof_is_recognised_with_its_members_in_any_order(tmp_path):
     members = list(json.loads(dumps(prove(home, 2, sign_checkpoint(home)))).items())
     for first in range(len(members)):
         (tmp_path / "proof").write_text(json.dumps(dict(members[first:] + members[:first])))
-        assert verify_path(tmp_path / "proof", Demands(key=home.first_key)).ok
+        assert verify_path(tmp_path / "proof", Requirements(key=home.first_key)).ok
 
 
 @pytest.mark.parametrize("either_store", ["sqlite"], indirect=True)

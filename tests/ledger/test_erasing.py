@@ -107,7 +107,7 @@ def test_erasing_by_age_spares_newer_records_and_what_is_still_in_force(cli):
 
 
 def test_a_scattered_erasure_is_sealed_in_records_of_bounded_size(cli, monkeypatch):
-    monkeypatch.setattr("gateseal.evidence.erasing._SPANS_IN_A_RECORD", 10)
+    monkeypatch.setattr("gateseal.evidence.erasure._SPANS_IN_A_RECORD", 10)
     home = new_home()
     with home.writer.entry() as entry:
         for number in range(30):

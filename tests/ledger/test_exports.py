@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gateseal.evidence.checkpointing import sign_checkpoint
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
+from gateseal.evidence.checkpoints import sign_checkpoint
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.ledger.exports import read_export
@@ -132,7 +132,7 @@ def test_an_export_verifies_however_it_was_saved_again(home, records, tmp_path, 
     lines = [json.dumps(json.loads(record.as_line()), ensure_ascii=False) for record in records]
     file = tmp_path / "saved.txt"
     file.write_bytes(("\r\n" + "\r\n\r\n".join(lines)).encode(encoding))
-    result = verify_path(file, Demands(key=home.first_key))
+    result = verify_path(file, Requirements(key=home.first_key))
     assert (result.ok, result.records) == (True, len(records))
 
 
@@ -144,7 +144,7 @@ def test_an_export_verifies_however_it_was_saved_again(home, records, tmp_path, 
 )  # fmt: skip
 def test_a_file_that_is_no_ledger_fails_without_a_crash(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
-    result = verify_path(tmp_path / "file", Demands(key=SigningKey.generate().public))
+    result = verify_path(tmp_path / "file", Requirements(key=SigningKey.generate().public))
     assert not result.ok and result.problems
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from gateseal.errors import HomeError
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from support.ledgers import grow, new_home, tampering

@@ -8,10 +8,10 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from gateseal.evidence.erasing import erase
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.erasure import erase
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.ledger.verify import verify
 from gateseal.store.rows import Selection
 from support import GATESEAL, Cli
@@ -55,7 +55,7 @@ def test_helpers_that_die_or_never_start_let_nothing_through(home, monkeypatch, 
     assert verify_home(home).ok
     assert verify(forged(home, 4000), home.first_key).problems[0].seq == 4000
     export = save(tmp_path / "export", home.store.records())
-    assert verify_path(export, Demands(key=home.first_key, quick=True)).records == SIZE
+    assert verify_path(export, Requirements(key=home.first_key, quick=True)).records == SIZE
 
 
 def test_a_shared_quick_check_finds_what_a_plain_one_does(home, tmp_path):
@@ -73,15 +73,15 @@ def test_a_shared_quick_check_finds_what_a_plain_one_does(home, tmp_path):
             file.write(b"\n" * 100 + b" " * 3_000_000)  # so that the head is not in the last part
         plain = verify(variant, home.first_key, quick=True)
         assert plain.ok == (variant is records)
-        assert verify_path(export, Demands(key=home.first_key, quick=True)) == plain
+        assert verify_path(export, Requirements(key=home.first_key, quick=True)) == plain
 
 
 def test_a_shared_quick_check_of_a_store_names_a_detail_that_is_gone():
     home = new_home(23_000)
-    assert verify_home(home, Demands(quick=True)).records == 23_000
+    assert verify_home(home, Requirements(quick=True)).records == 23_000
     with tampering(home) as database:
         database.execute("DELETE FROM details WHERE seq = 9000")
-    assert verify_home(home, Demands(quick=True)).problems[0].seq == 9000
+    assert verify_home(home, Requirements(quick=True)).problems[0].seq == 9000
 
 
 def test_a_terminal_is_shown_progress_and_a_pipe_is_not(home):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gateseal.errors import InputError, VerificationError
-from gateseal.evidence.witness.cosigner import Cosigner
+from gateseal.evidence.witness.server import Cosigner
 from gateseal.keys import SigningKey
 from gateseal.ledger import merkle
 from gateseal.ledger.checkpoints import Checkpoint

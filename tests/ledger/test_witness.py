@@ -13,12 +13,11 @@ import httpx
 import pytest
 
 from gateseal import Gate
-from gateseal.evidence.checkpointing import sign_checkpoint
+from gateseal.evidence.checkpoints import sign_checkpoint
 from gateseal.evidence.witness import anchoring_status
-from gateseal.evidence.witness.cosigner import Cosigner
 from gateseal.evidence.witness.delivery import deliver
 from gateseal.evidence.witness.protocol import Submission
-from gateseal.evidence.witness.server import WitnessServer
+from gateseal.evidence.witness.server import Cosigner, WitnessServer
 from gateseal.keys import SigningKey
 from gateseal.ledger.checkpoints import Checkpoint
 from gateseal.ledger.notes import LOG, WITNESS, NoteKey

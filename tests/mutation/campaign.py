@@ -16,7 +16,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 from hypothesis import Phase, settings
 
-from gateseal.cli.app import MODULES, load_command
+from gateseal.cli.app import COMMANDS, load_command
 from mutation.forks import Hung, in_fork
 from mutation.mutants import find_live, functions_in, mutants_of
 from mutation.tracing import Tracer
@@ -64,7 +64,7 @@ class Campaign:
         runtestprotocol(self._warm_up, log=False, nextitem=tests[0])
         self._scratch = session.config._tmp_path_factory.getbasetemp()
         self._lasting = set(self._scratch.iterdir())
-        for command in MODULES:
+        for command in COMMANDS:
             load_command(command)
         warm_hypothesis()
         find_live(self.functions)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateseal.evidence.checkpointing import sign_checkpoint
+from gateseal.evidence.checkpoints import sign_checkpoint
 from gateseal.keys import SigningKey
 from gateseal.ledger.checkpoints import Checkpoint, file_name
 from support.ledgers import cut, hold

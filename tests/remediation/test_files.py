@@ -5,8 +5,7 @@ import pytest
 
 from gateseal.agents.remediation.comment import compose, idempotency_key
 from gateseal.agents.remediation.mapping import read_mapping
-from gateseal.agents.remediation.origin import Producer
-from gateseal.agents.remediation.verdicts import read_verdicts
+from gateseal.agents.remediation.verdicts import Producer, read_verdicts
 from gateseal.errors import InputError
 from gateseal.keys import SigningKey
 from support.remediation import verdict, write_verdicts

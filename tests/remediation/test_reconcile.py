@@ -6,7 +6,7 @@ import pytest
 from gateseal import clock
 from gateseal.agents.outbox import open_outbox
 from gateseal.agents.remediation.jira import Jira
-from gateseal.agents.remediation.reconciling import CHANNEL, reconcile
+from gateseal.agents.remediation.recovery import CHANNEL, reconcile
 from gateseal.gate import Gatekeeper
 from gateseal.home import Home
 from gateseal.store.working import Topic

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from gateseal.agents.outbox import open_outbox
 from gateseal.agents.remediation.jira import Jira
-from gateseal.agents.remediation.planning import Tracker
-from gateseal.agents.remediation.running import Run
+from gateseal.agents.remediation.plan import Tracker
+from gateseal.agents.remediation.run import Run
 from gateseal.agents.remediation.verdicts import read_verdicts
 from gateseal.approval.attention import challenge_for
 from gateseal.approval.proposal import Proposal

@@ -4,13 +4,13 @@ import functools
 
 import typer
 
-from gateseal.cli.app import MODULES, build, load_command
+from gateseal.cli.app import COMMANDS, build, load_command
 
 
 @functools.cache
 def root_command():
     root = typer.main.get_command(build())
-    root.commands = {name: load_command(name) for name in MODULES}
+    root.commands = {name: load_command(name) for name in COMMANDS}
     return root
 
 

@@ -133,10 +133,10 @@ def _run(connection, arguments, input, folder, environment, umask):
 if __name__ == "__main__":
     import gc
 
-    from gateseal.cli.app import MODULES, load_command
+    from gateseal.cli.app import COMMANDS, load_command
     from gateseal.policy import PolicySource
 
-    for name in MODULES:
+    for name in COMMANDS:
         load_command(name)
     PolicySource("coding").current()
     gc.freeze()

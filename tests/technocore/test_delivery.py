@@ -9,7 +9,7 @@ import pytest
 
 from gateseal.agents.technocore.protocol import Envelope
 from gateseal.agents.technocore.room import Room
-from gateseal.agents.technocore.waiting import Waiter
+from gateseal.agents.technocore.waits import Waiter
 from support.technocore import PEER, outcomes
 
 RETRY = ("--apply", "--confirm-retry")

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from gateseal.agents.technocore.commands import REPLIES
-from gateseal.agents.technocore.unanswered import RECORDS_AN_HOUR
+from gateseal.agents.technocore.responder import RECORDS_AN_HOUR
 from gateseal.keys import SigningKey
 from gateseal.text import sha256
 from support.team import Team

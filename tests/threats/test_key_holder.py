@@ -7,8 +7,7 @@ import threading
 import pytest
 
 from gateseal import Denied, Gate, GatesealError
-from gateseal.evidence.witness.cosigner import Cosigner
-from gateseal.evidence.witness.server import WitnessServer
+from gateseal.evidence.witness.server import Cosigner, WitnessServer
 from gateseal.keys import SigningKey
 from support.ledgers import RISKY, cut, grow, hold, insert, new_home, signed, successor, tampering
 from support.technocore import PEER, PULL_REQUEST

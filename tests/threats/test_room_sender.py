@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateseal.agents.technocore.unanswered import RECORDS_AN_HOUR
+from gateseal.agents.technocore.responder import RECORDS_AN_HOUR
 from gateseal.evidence.receipts import verify_receipt
 from gateseal.evidence.receipts.identities import load_identity
 from gateseal.home import Home

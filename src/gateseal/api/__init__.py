@@ -1,8 +1,7 @@
 """The Python API. Programs import these names from `gateseal`."""
 
 from gateseal.api.gate import Gate
-from gateseal.api.permit import Denied, Held, Permit
-from gateseal.api.ruling import Ruling
+from gateseal.api.permit import Denied, Held, Permit, Ruling
 from gateseal.effects import Effect
 from gateseal.policy import Reason
 

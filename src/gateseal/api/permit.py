@@ -1,16 +1,38 @@
-"""The three ways in which `Gate.enforce` ends."""
+"""What a program gets back from the gate: a ruling, and a permit or an exception."""
 
 import threading
 from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, Self
 
+from msgspec import Struct
+
+from gateseal import policy
 from gateseal.action import Action
-from gateseal.api.ruling import Ruling, published
 from gateseal.api.snapshot import snapshot
+from gateseal.effects import Effect
 from gateseal.errors import GatesealError, InputError
 from gateseal.gate import Answer, Keeper, Result
-from gateseal.policy import Decision
+from gateseal.policy import Decision, Reason
+
+# What a program is told of a ruling: the three members that `gateseal check --json` prints.
+#
+# The evaluator's own ruling also carries its bookkeeping, which has to stay free to change.
+
+
+class Ruling(Struct, frozen=True):
+    """A decision, with its reasons (strictest first) and every effect that was judged."""
+
+    decision: Decision
+    reasons: tuple[Reason, ...]
+    effects: tuple[Effect, ...]
+
+
+def published(ruling: policy.Ruling) -> Ruling:
+    return Ruling(ruling.decision, ruling.reasons, ruling.effects)
+
+
+# The three ways in which `Gate.enforce` ends.
 
 
 class _Sealed:

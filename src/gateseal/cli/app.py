@@ -1,6 +1,5 @@
 """Finds the command that was asked for, and turns faults into messages and exit codes."""
 
-import importlib
 import io
 import os
 import sys
@@ -15,59 +14,59 @@ from gateseal.cli.options import HomeOption
 from gateseal.cli.output import say, warn
 from gateseal.errors import GatesealError
 
-# By task: each command, its module in `gateseal.cli.commands`, and its line in `--help`.
-_TASKS = {
+# By task: each command and its line in `--help`.
+_TASKS: Mapping[str, Rows] = {
     "Get started": [
-        ("demo", "demo", "Watch the whole loop, in a scratch folder."),
-        ("install", "install", "Put the gate in front of an agent, such as Claude Code."),
-        ("uninstall", "install", "Take the gate out of an agent's settings."),
-        ("doctor", "doctor", "Check that the gate is on, and how much it protects."),
-        ("init", "init", "Make the keys, a policy and an empty ledger."),
+        ("demo", "Watch the whole loop, in a scratch folder."),
+        ("install", "Put the gate in front of an agent, such as Claude Code."),
+        ("uninstall", "Take the gate out of an agent's settings."),
+        ("doctor", "Check that the gate is on, and how much it protects."),
+        ("init", "Make the keys, a policy and an empty ledger."),
     ],
     "Decide what may run": [
-        ("check", "check", "Show how a command would be decided, without running it."),
-        ("policy", "policy", "Write a policy, validate it, and see what it does."),
-        ("run", "run", "Launch an agent under the policy, and record the run."),
-        ("mcp", "mcp", "Gate the tool calls that go to an MCP server."),
+        ("check", "Show how a command would be decided, without running it."),
+        ("policy", "Write a policy, validate it, and see what it does."),
+        ("run", "Launch an agent under the policy, and record the run."),
+        ("mcp", "Gate the tool calls that go to an MCP server."),
     ],
     "Answer held actions": [
-        ("pending", "approve", "List the actions that wait for a person."),
-        ("approve", "approve", "Read a held action, and sign for it."),
-        ("reject", "approve", "Turn down a held action."),
-        ("console", "console", "Approve, read the ledger and edit the policy in a browser."),
-        ("approver", "approver", "Choose who may approve."),
+        ("pending", "List the actions that wait for a person."),
+        ("approve", "Read a held action, and sign for it."),
+        ("reject", "Turn down a held action."),
+        ("console", "Approve, read the ledger and edit the policy in a browser."),
+        ("approver", "Choose who may approve."),
     ],
     "See what happened": [
-        ("log", "log", "List the latest records."),
-        ("show", "log", "Print one record in full."),
-        ("report", "report", "Sum up a period, and what in it needs a look."),
-        ("ingest", "ingest", "Seal an agent's transcripts, and find calls that ran ungated."),
-        ("erase", "erase", "Remove commands, paths and messages from records, for good."),
+        ("log", "List the latest records."),
+        ("show", "Print one record in full."),
+        ("report", "Sum up a period, and what in it needs a look."),
+        ("ingest", "Seal an agent's transcripts, and find calls that ran ungated."),
+        ("erase", "Remove commands, paths and messages from records, for good."),
     ],
     "Prove it to others": [
-        ("verify", "verify", "Check a ledger, an export or a receipt, offline."),
-        ("export", "export", "Write the ledger out, for anyone to verify."),
-        ("checkpoint", "checkpoint", "Sign the ledger's present state, to keep elsewhere."),
-        ("prove", "checkpoint", "Prove one record without disclosing the others."),
-        ("witness", "witness", "Have another machine cosign checkpoints, or be that machine."),
-        ("receipt", "receipt", "Sign what a command did, or what a pull request held."),
-        ("mcp-verifier", "mcp", "Let a model verify evidence, through read-only MCP tools."),
+        ("verify", "Check a ledger, an export or a receipt, offline."),
+        ("export", "Write the ledger out, for anyone to verify."),
+        ("checkpoint", "Sign the ledger's present state, to keep elsewhere."),
+        ("prove", "Prove one record without disclosing the others."),
+        ("witness", "Have another machine cosign checkpoints, or be that machine."),
+        ("receipt", "Sign what a command did, or what a pull request held."),
+        ("mcp-verifier", "Let a model verify evidence, through read-only MCP tools."),
     ],
     "Run the bundled agents": [
-        ("remediate", "remediate", "Turn CVE verdicts into Jira comments that a person signs."),
-        ("technocore", "technocore", "Answer commands in a Technocore room."),
+        ("remediate", "Turn CVE verdicts into Jira comments that a person signs."),
+        ("technocore", "Answer commands in a Technocore room."),
     ],
     "Operate": [
-        ("team", "team", "Share one queue and one audit among many machines."),
-        ("key", "key", "Show or rotate the keys that sign the ledger."),
-        ("identity", "identity", "Keep the named keys that sign receipts."),
-        ("health", "health", "Print status codes for a monitor."),
-        ("service", "service", "Write a systemd or launchd unit."),
-        ("serve", "serve", "Run or stop the service that keeps hooks fast."),
-        ("hook", "serve", "Answer one hook event. `install` sets this up."),
+        ("team", "Share one queue and one audit among many machines."),
+        ("key", "Show or rotate the keys that sign the ledger."),
+        ("identity", "Keep the named keys that sign receipts."),
+        ("health", "Print status codes for a monitor."),
+        ("service", "Write a systemd or launchd unit."),
+        ("serve", "Run or stop the service that keeps hooks fast."),
+        ("hook", "Answer one hook event. `install` sets this up."),
     ],
 }
-MODULES = {name: module for rows in _TASKS.values() for name, module, _ in rows}
+COMMANDS = [name for rows in _TASKS.values() for name, _ in rows]
 
 
 class _Root(Group):
@@ -76,14 +75,14 @@ class _Root(Group):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         for rows in _TASKS.values():
-            for name, _, summary in rows:
+            for name, summary in rows:
                 self.add_command(Command(name, short_help=summary))
 
     def sections(self) -> Mapping[str, Rows]:
-        return {task: [(name, text) for name, _, text in rows] for task, rows in _TASKS.items()}
+        return _TASKS
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        if args[0] in MODULES:
+        if args[0] in COMMANDS:
             self.add_command(load_command(args[0]))
         return super().resolve_command(ctx, args)
 
@@ -101,9 +100,73 @@ def build() -> typer.Typer:
 
 
 def load_command(name: str) -> Any:
-    app = importlib.import_module(f"gateseal.cli.commands.{MODULES[name]}").app
+    app = _import_group(name)
     _lay_out_help(app)
     return typer.main.get_group(app).commands[name]
+
+
+def _import_group(command: str) -> typer.Typer:
+    """Each import is spelled out, so that import-linter and mypy can see it."""
+    match command:
+        case "pending" | "approve" | "reject":
+            from gateseal.cli.commands.approve import app
+        case "approver":
+            from gateseal.cli.commands.approver import app
+        case "check":
+            from gateseal.cli.commands.check import app
+        case "checkpoint" | "prove":
+            from gateseal.cli.commands.checkpoint import app
+        case "console":
+            from gateseal.cli.commands.console import app
+        case "demo":
+            from gateseal.cli.commands.demo import app
+        case "doctor":
+            from gateseal.cli.commands.doctor import app
+        case "erase":
+            from gateseal.cli.commands.erase import app
+        case "export":
+            from gateseal.cli.commands.export import app
+        case "health":
+            from gateseal.cli.commands.health import app
+        case "identity":
+            from gateseal.cli.commands.identity import app
+        case "ingest":
+            from gateseal.cli.commands.ingest import app
+        case "init":
+            from gateseal.cli.commands.init import app
+        case "install" | "uninstall":
+            from gateseal.cli.commands.install import app
+        case "key":
+            from gateseal.cli.commands.key import app
+        case "log" | "show":
+            from gateseal.cli.commands.log import app
+        case "mcp" | "mcp-verifier":
+            from gateseal.cli.commands.mcp import app
+        case "policy":
+            from gateseal.cli.commands.policy import app
+        case "receipt":
+            from gateseal.cli.commands.receipt import app
+        case "remediate":
+            from gateseal.cli.commands.remediate import app
+        case "report":
+            from gateseal.cli.commands.report import app
+        case "run":
+            from gateseal.cli.commands.run import app
+        case "serve" | "hook":
+            from gateseal.cli.commands.serve import app
+        case "service":
+            from gateseal.cli.commands.service import app
+        case "team":
+            from gateseal.cli.commands.team import app
+        case "technocore":
+            from gateseal.cli.commands.technocore import app
+        case "verify":
+            from gateseal.cli.commands.verify import app
+        case "witness":
+            from gateseal.cli.commands.witness import app
+        case _:
+            raise KeyError(command)
+    return app
 
 
 def _lay_out_help(app: Any) -> None:

@@ -1,4 +1,4 @@
-"""The files that commands are given, and where their documents go: to `--out`, or stdout."""
+"""The files and keys that commands are given, and the documents that they write."""
 
 import json
 import os
@@ -13,10 +13,12 @@ import typer
 
 from gateseal.cli.output import say
 from gateseal.errors import InputError
-from gateseal.files import replacing
+from gateseal.files import MB, read_text, replacing
 from gateseal.home import Home
 from gateseal.ledger.checkpoints import Checkpoint
-from gateseal.ledger.notes import Note, to_base64
+from gateseal.ledger.notes import Note, NoteKey, to_base64
+
+# The files that commands are given, and where their documents go: to `--out`, or stdout.
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+:/")  # a Path has folded the two slashes into one
 
@@ -74,3 +76,20 @@ def write_checkpoint(note: Note, as_json: bool, out: Path | None, home: Home) ->
     told = {"origin": claim.origin, "size": claim.size, "root": to_base64(claim.root)}
     document = json_line(told | {"note": str(note)}) if as_json else str(note).encode()
     write_out([document], out, home)
+
+
+# Verifier keys of logs and witnesses, as options give them.
+
+
+def parse_note_keys(given: list[str], type: int) -> list[NoteKey]:
+    """Each is a key, or a file with a key on each line that is not blank or a comment."""
+    keys = []
+    for text in given:
+        lines = [text]
+        if os.path.isfile(text):
+            lines = read_text(Path(text), "the key file", MB).split("\n")
+            lines = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+            if not lines:
+                raise InputError(f"{text} holds no key. Put one on each line.")
+        keys += [NoteKey.parse(line.strip(), type) for line in lines]
+    return keys

@@ -13,8 +13,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gateseal.errors import GatesealError, HomeError
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.evidence.witness import Anchoring
 from gateseal.files import MB, describe_size
 from gateseal.home import Home
@@ -101,7 +101,7 @@ def check_head(home: Home) -> Finding:
 
 def check_chain(home: Home) -> Finding:
     """Every hash and link as well as the head."""
-    if problems := verify_home(home, Demands(quick=True)).problems:
+    if problems := verify_home(home, Requirements(quick=True)).problems:
         place = "" if problems[0].seq is None else f" at record {problems[0].seq}"
         return Finding("ledger", "problem", f"It fails{place}: {problems[0].reason}.", _RESTORE)
     return check_head(home)

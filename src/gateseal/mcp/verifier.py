@@ -20,9 +20,9 @@ from mcp.shared.message import SessionMessage
 
 from gateseal.errors import GatesealError, InputError, VerificationError
 from gateseal.evidence.receipts import MAX_RECEIPT_BYTES, verify_receipt
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.paths import verify_path
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home
+from gateseal.evidence.verify.paths import verify_path
 from gateseal.home import Home
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Verification
@@ -157,12 +157,12 @@ def _check_for(path: Path, key: PublicKey | None) -> Callable[[], Verification]:
     """A wrong path or a missing key is the operator's to hear of, now."""
     if not path.exists():
         raise InputError(f"There is no ledger at {path}. Check the path.")
-    demands = Demands(key=key)
+    required = Requirements(key=key)
     if path.is_dir() and (home := Home(path)).exists:
-        return lambda: verify_home(home, demands)
+        return lambda: verify_home(home, required)
     if key is None:
-        verify_path(path, demands)  # raises at once if this format needs one
-    return lambda: verify_path(path, demands)
+        verify_path(path, required)  # raises at once if this format needs one
+    return lambda: verify_path(path, required)
 
 
 def _report_on_ledger(check: Callable[[], Verification], arguments: Mapping[str, Any]) -> Report:

@@ -21,8 +21,8 @@ from gateseal.agents.technocore.mailbox import (
 )
 from gateseal.errors import GatesealError
 from gateseal.evidence import home_checks
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.stores import verify_home
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.evidence.witness import anchoring_status
 from gateseal.home import Home, require_name
 from gateseal.locks import is_locked
@@ -143,7 +143,9 @@ class _Examination:
 
     def _check_ledger(self) -> str:
         head = self._expected.head
-        result = verify_home(self._home, Demands(quick=self._expected.quick, expected_head=head))
+        result = verify_home(
+            self._home, Requirements(quick=self._expected.quick, expected_head=head)
+        )
         return "ok" if result.ok else self._problem("audit", "invalid")
 
     def _check_writes(self) -> str:

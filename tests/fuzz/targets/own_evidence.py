@@ -8,11 +8,11 @@ import msgspec
 
 from fuzz.edits import Edits, as_lines, from_lines, scripts
 from fuzz.verdicts import genuine_ledger, verdict
-from gateseal.evidence.checkpointing import prove, sign_checkpoint
-from gateseal.evidence.report.compiling import signed_report
+from gateseal.evidence.checkpoints import prove, sign_checkpoint
+from gateseal.evidence.report.build import signed_report
 from gateseal.evidence.report.model import Period
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.fleet import sum_up, verify_in_export
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.fleet import sum_up, verify_in_export
 from gateseal.keys import SigningKey
 from gateseal.ledger.anchors import Anchors
 from gateseal.ledger.checkpoints import Quorum
@@ -57,7 +57,7 @@ def export(edits):
         data = as_lines(edits.to_lines(from_lines(ledger.export)))
     path, key = saved(data), ledger.home.first_key
     result = verdict(path, key=key, quick=quick)
-    in_fleet = sum_up(verify_in_export(path, [Pin.unnamed(key)], Demands(quick=quick)))
+    in_fleet = sum_up(verify_in_export(path, [Pin.unnamed(key)], Requirements(quick=quick)))
     if result.ok or in_fleet.ok:
         lines = from_lines(decode(data, "it").encode())
         assert len(lines) == result.records == in_fleet.records <= len(ledger.records)

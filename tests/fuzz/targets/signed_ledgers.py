@@ -10,12 +10,12 @@ import msgspec
 from fuzz.edits import Edits, compact, scripts
 from fuzz.verdicts import genuine_ledger, verdict
 from gateseal.cli.commands.log import say_record
-from gateseal.cli.report_text import say_report
+from gateseal.cli.reports import say_report
 from gateseal.errors import VerificationError
-from gateseal.evidence.formats.capsule_export import write_bundle
+from gateseal.evidence.capsule_export import write_bundle
 from gateseal.evidence.formats.statement import sign_statement
 from gateseal.evidence.report.as_csv import Table
-from gateseal.evidence.report.compiling import compile_member_report
+from gateseal.evidence.report.build import compile_member_report
 from gateseal.evidence.report.model import Period
 from gateseal.keys import SigningKey
 from gateseal.team.fleet import Pin

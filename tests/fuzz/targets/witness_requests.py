@@ -5,9 +5,8 @@ import io
 from types import SimpleNamespace
 
 from fuzz.edits import Edits, new_folder, scripts
-from gateseal.evidence.witness.cosigner import Cosigner
 from gateseal.evidence.witness.protocol import Submission, monitoring_path
-from gateseal.evidence.witness.server import Handler
+from gateseal.evidence.witness.server import Cosigner, Handler
 from gateseal.keys import SigningKey
 from gateseal.ledger import merkle
 from gateseal.ledger.checkpoints import SUFFIX, Checkpoint

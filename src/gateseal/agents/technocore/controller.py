@@ -14,7 +14,7 @@ from gateseal.agents.technocore.mailbox import Mailbox
 from gateseal.agents.technocore.protocol import Envelope, next_nonce
 from gateseal.agents.technocore.room import Room, RoomError
 from gateseal.agents.technocore.station import release
-from gateseal.agents.technocore.waiting import Waiter
+from gateseal.agents.technocore.waits import Waiter
 from gateseal.errors import InputError
 from gateseal.files import write_atomically
 from gateseal.gate import Gatekeeper

@@ -4,10 +4,9 @@ from gateseal.agents.outbox import Landed
 from gateseal.agents.technocore.access import allowlist
 from gateseal.agents.technocore.commands import REPLIES
 from gateseal.agents.technocore.controller import speak
-from gateseal.agents.technocore.inbox import Arrival
 from gateseal.agents.technocore.protocol import Envelope, next_nonce
 from gateseal.agents.technocore.responder import Responder
-from gateseal.agents.technocore.room import RoomError
+from gateseal.agents.technocore.room import Arrival, RoomError
 from gateseal.agents.technocore.station import Station
 from gateseal.errors import VerificationError
 from gateseal.evidence.receipts import verify_receipt

@@ -1,30 +1,116 @@
-"""The responder: it turns each message into an action, and does what the gate says."""
+"""Answering a room's messages: who sent each, what the gate allows, and what went unanswered."""
 
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
+from gateseal import clock
 from gateseal.action import Action
 from gateseal.agents.outbox import Absent, Finding, Landed, Outbox, Unknown
 from gateseal.agents.technocore.access import STRANGERS, Access, reason_against
 from gateseal.agents.technocore.commands import REPLIES, Request, parse_request
 from gateseal.agents.technocore.delivery import Delivery, Unsettled
-from gateseal.agents.technocore.inbox import Arrival, Gap, Inbox, Restart
+from gateseal.agents.technocore.mailbox import Mailbox
 from gateseal.agents.technocore.protocol import Mark, Message
-from gateseal.agents.technocore.room import Deferred, RoomError
-from gateseal.agents.technocore.senders import Senders
-from gateseal.agents.technocore.station import NotReleased, Station
-from gateseal.agents.technocore.unanswered import Unanswered
-from gateseal.agents.technocore.waiting import Stopped
+from gateseal.agents.technocore.room import Arrival, Deferred, Gap, Inbox, Restart, RoomError
+from gateseal.agents.technocore.station import SESSION, NotReleased, Station
+from gateseal.agents.technocore.waits import Stopped
+from gateseal.clock import HOUR
 from gateseal.errors import HomeError, InputError, PolicyError
 from gateseal.evidence.receipts.github import GitHubError, RateLimited, issue_pr_receipt
 from gateseal.evidence.receipts.pull_request import PullRequest
 from gateseal.evidence.receipts.wrapper import canonical
-from gateseal.gate import Answer, Caller, Result
+from gateseal.gate import Answer, Caller, Journal, Result
 from gateseal.gate import Delivery as Delivered
 from gateseal.gate.judge import FAULT_RULE
+from gateseal.ledger import kinds
+from gateseal.ledger.records import Labels
 from gateseal.text import sha256
+
+# Whether a message is really its sender's, and new. What they may ask for is the gate's to say.
+
+
+class Senders:
+    def __init__(self, mailbox: Mailbox, *, require_signatures: bool) -> None:
+        self._mailbox = mailbox
+        self._require_signatures = require_signatures
+        self._rehearsed: dict[str, int] = {}
+
+    def unfit(self, message: Message) -> str | None:
+        """Why a message is nobody's request, and so nothing for the gate to decide."""
+        if message.sender == self._mailbox.config.did:
+            return "own_message"
+        if not message.claims_a_signer:
+            return "unsigned_sender"
+        if not self.is_authentic(message):
+            return "signature_missing" if message.sig is None else "signature_invalid"
+        last = max(
+            self._mailbox.last_nonce(self._mailbox.names.principal(message.sender)),
+            self._rehearsed.get(message.sender, -1),
+        )
+        return "replayed_nonce" if (message.nonce or 0) <= last else None
+
+    def is_authentic(self, message: Message) -> bool:
+        if message.sig is None:
+            return message.claims_a_signer and not self._require_signatures
+        return message.is_signed_for(self._mailbox.config.room)
+
+    def use_up(self, message: Message) -> None:
+        """A command's nonce is good once. This belongs inside a transaction of the store."""
+        if parse_request(message.text).command and self.is_authentic(message):
+            principal = self._mailbox.names.principal(message.sender)
+            self._mailbox.note_nonce(principal, message.nonce or 0)
+
+    def rehearse(self, message: Message) -> None:
+        """`use_up` for a dry run, which keeps nothing."""
+        self._rehearsed[message.sender] = message.nonce or 0
+
+
+# The record of messages that got no reply, kept so that no sender can fill the ledger.
+#
+# An hour's first few get a record each. The rest are counted, and the counts are sealed with the
+# next record that there is room for, or when the responder stops.
+
+RECORDS_AN_HOUR = 30
+
+
+class Unanswered:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._store = mailbox.home.store
+        self._counter = f"unanswered:{mailbox.config.did}"
+
+    @property
+    def has_room(self) -> bool:
+        return self._store.charged(self._counter, clock.now() - HOUR) < RECORDS_AN_HOUR
+
+    def take_room(self, entry: Journal) -> None:
+        """Also for a denial that the gate has sealed."""
+        self._store.charge(self._counter, entry.now, entry.now + HOUR)
+        self.seal_counts(entry)
+
+    def add(self, entry: Journal, reason: str, count: int, facts: Mapping[str, object]) -> None:
+        if self.has_room:
+            self.take_room(entry)
+            _seal(entry, {reason: count}, facts)
+        else:
+            counts = Counter(self._mailbox.state().unsealed) + Counter({reason: count})
+            self._mailbox.update(unsealed=dict(counts))
+
+    def seal_counts(self, entry: Journal) -> None:
+        if counts := self._mailbox.state().unsealed:
+            _seal(entry, counts, {})
+            self._mailbox.update(unsealed={})
+
+
+def _seal(entry: Journal, counts: dict[str, int], facts: Mapping[str, object]) -> None:
+    summary = ", ".join(f"{count} {reason}" for reason, count in counts.items())
+    entry.seal(kinds.Unanswered(counts=counts), {**facts, "summary": summary}, Labels(SESSION))
+
+
+# The responder: it turns each message into an action, and does what the gate says.
 
 StartAt = Literal["latest", "saved", "zero"]
 

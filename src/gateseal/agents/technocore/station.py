@@ -10,7 +10,7 @@ from gateseal.agents.outbox import Outbox, open_outbox
 from gateseal.agents.technocore.mailbox import Mailbox, MailboxError
 from gateseal.agents.technocore.protocol import Envelope, next_nonce
 from gateseal.agents.technocore.room import Room
-from gateseal.agents.technocore.waiting import Waiter
+from gateseal.agents.technocore.waits import Waiter
 from gateseal.errors import GatesealError, HomeError
 from gateseal.evidence.receipts.identities import load_identity
 from gateseal.gate import Answer, Caller, Gatekeeper

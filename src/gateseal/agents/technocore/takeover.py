@@ -33,9 +33,9 @@ from gateseal.agents.technocore.protocol import (
     RoomName,
     Seq,
 )
-from gateseal.agents.technocore.provisioning import marker_text, require_no_mailbox
+from gateseal.agents.technocore.setup import marker_text, require_no_mailbox
 from gateseal.agents.technocore.station import keeping_out_safe_agent, release
-from gateseal.agents.technocore.waiting import Emit
+from gateseal.agents.technocore.waits import Emit
 from gateseal.clock import HOUR, SECOND
 from gateseal.errors import GatesealError, HomeError, InputError
 from gateseal.evidence.receipts.identities import load_identity

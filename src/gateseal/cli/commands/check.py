@@ -10,16 +10,55 @@ import typer
 
 from gateseal import strictjson
 from gateseal.action import MAX_ACTION_BYTES, Action, parse_action
-from gateseal.cli.explain import say_ruling
 from gateseal.cli.options import EXIT_FOR_DECISION, HomeOption, JsonOption, PolicyOption
-from gateseal.cli.output import say_json, warn
+from gateseal.cli.output import say, say_json, warn
+from gateseal.effects import Effect
 from gateseal.errors import InputError, PolicyError
 from gateseal.files import open_to_read, read_lines
 from gateseal.gate import Caller
 from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview
 from gateseal.home import Home
-from gateseal.policy import Policy, Ruling
+from gateseal.policy import Policy
 from gateseal.policy.formats.agentcontract import action_from_context
+from gateseal.policy.ruling import Reason, Ruling
+from gateseal.text import shorten, visible
+
+_MOST_SHOWN = 20
+_WIDTH = 200
+
+
+def _say_ruling(ruling: Ruling) -> None:
+    """A ruling, for a person: the part of the command, its effect, and the rule."""
+    say(ruling.decision, colour=ruling.decision)
+    stopping: dict[Effect, list[Reason]] = {}
+    for reason in ruling.reasons:
+        if reason.decision != "allow":
+            stopping.setdefault(reason.effect, []).append(reason)
+    for effect, reasons in list(stopping.items())[:_MOST_SHOWN]:
+        say()
+        _say_field("part", effect.source)
+        _say_field("effect", effect.describe())
+        for reason in reasons:
+            _say_field("rule", f"{reason.rule} ({reason.decision}): {reason.message}")
+    if len(stopping) > _MOST_SHOWN:
+        say(f"\n  and {len(stopping) - _MOST_SHOWN} more; --json lists them all")
+    if not stopping:
+        _say_harmless(ruling)
+
+
+def _say_harmless(ruling: Ruling) -> None:
+    rules = {reason.effect: reason.rule for reason in ruling.reasons}
+    effects = ruling.effects[1:] or ruling.effects
+    for effect in effects[:_MOST_SHOWN]:
+        _say_field("effect", f"{effect.describe()}  ({rules.get(effect, 'default')})")
+    if len(effects) > _MOST_SHOWN:
+        say(f"  and {len(effects) - _MOST_SHOWN} more; --json lists them all")
+
+
+def _say_field(name: str, value: str) -> None:
+    if value:
+        say(f"  {name:<7}{visible(shorten(value, _WIDTH))}")
+
 
 app = typer.Typer()
 
@@ -62,7 +101,7 @@ def check(
     if as_json:
         say_json(_as_data(ruling))
     else:
-        say_ruling(ruling)
+        _say_ruling(ruling)
     raise typer.Exit(EXIT_FOR_DECISION[ruling.decision])
 
 

@@ -30,7 +30,7 @@ def checkpoint(
     as_json: JsonOption = False,
 ) -> None:
     """Sign the ledger's size and Merkle root. Kept elsewhere, that exposes a cut or a rewrite."""
-    from gateseal.evidence.checkpointing import sign_checkpoint
+    from gateseal.evidence.checkpoints import sign_checkpoint
 
     gate_home = Home(home)
     note = _cosigned(gate_home) if cosigned else sign_checkpoint(gate_home)
@@ -56,7 +56,7 @@ def prove(
     _json: AlwaysJsonOption = False,
 ) -> None:
     """Write a proof of one record, as JSON, that discloses no other action."""
-    from gateseal.evidence import checkpointing
+    from gateseal.evidence import checkpoints
 
     gate_home = Home(home)
     if seq >= (size := gate_home.store.size()):
@@ -66,10 +66,10 @@ def prove(
     elif (cosigned := _cosigned(gate_home)) and seq < Checkpoint.claimed_by(cosigned).size:
         note = cosigned
     else:
-        note = checkpointing.sign_checkpoint(gate_home)
+        note = checkpoints.sign_checkpoint(gate_home)
         if cosigned:
             warn("No witness has cosigned this record yet. To have them: gateseal witness push")
-    proof = checkpointing.prove(gate_home, seq, note, detail=not no_details)
+    proof = checkpoints.prove(gate_home, seq, note, detail=not no_details)
     text = json.dumps(msgspec.to_builtins(proof), indent=2) + "\n"
     write_out([text.encode()], out, gate_home)
     if out:

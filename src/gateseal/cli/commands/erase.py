@@ -16,7 +16,7 @@ from gateseal.store.rows import Selection
 from gateseal.text import count_of, shorten
 
 if TYPE_CHECKING:
-    from gateseal.evidence.erasing import Choice
+    from gateseal.evidence.erasure import Choice
 
 app = typer.Typer()
 
@@ -41,15 +41,15 @@ def erase(
     as_json: JsonOption = False,
 ) -> None:
     """Remove records' details (commands, paths, messages) for good. The ledger stays valid."""
-    from gateseal.evidence import erasing
+    from gateseal.evidence import erasure
 
     gate_home = Home(home)
     by, selections = _choose(records or [], session, before, gate_home.store.size())
-    chosen = erasing.erasable(gate_home, by, selections)
+    chosen = erasure.erasable(gate_home, by, selections)
     if not dry_run:
         if chosen and not yes and terminal.is_interactive():
             typer.confirm(f"Erase {_describe(chosen)}? This cannot be undone.", abort=True)
-        chosen = erasing.erase(gate_home, by, selections, reason)
+        chosen = erasure.erase(gate_home, by, selections, reason)
     if as_json:
         say_json({"erased": len(chosen), "records": spans_of(chosen), "dry_run": dry_run})
     elif not chosen:

@@ -82,7 +82,7 @@ def _write_page(home: Home, records: Iterator[Record], out: Path | None) -> None
 
 
 def _write_capsules(home: Home, records: Iterator[Record], out: Path | None) -> None:
-    from gateseal.evidence.formats.capsule_export import write_bundle
+    from gateseal.evidence.capsule_export import write_bundle
 
     if out is None:
         raise InputError("A bundle is a folder. Name one with --out.")

@@ -76,7 +76,7 @@ def ingest(
 def _ingest_all(home: Home, paths: list[Path] | None, failures: list[str]) -> Iterator["Ingested"]:
     """One transcript that cannot be read must not keep the others from being compared."""
     from gateseal.evidence import transcripts
-    from gateseal.evidence.transcripts.reading import NotATranscript
+    from gateseal.evidence.transcripts.files import NotATranscript
 
     _ = home.ledger  # a missing home is reported before anything is read
     named = {path for path in paths or () if not path.is_dir()}

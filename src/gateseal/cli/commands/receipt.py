@@ -13,11 +13,10 @@ from gateseal.cli.options import EXIT_FAILED, AlwaysJsonOption, HomeOption
 from gateseal.cli.output import warn
 from gateseal.cli.terminal import discard_typeahead
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.evidence.receipts.checking import MAX_RECEIPT_BYTES, parse_receipt
-from gateseal.evidence.receipts.checkout import Checkout
 from gateseal.evidence.receipts.identities import DEFAULT_IDENTITY, create_identity, load_identity
 from gateseal.evidence.receipts.pull_request import PullRequest
-from gateseal.evidence.receipts.running import checkout_for_rerun, perform
+from gateseal.evidence.receipts.runner import Checkout, checkout_for_rerun, perform
+from gateseal.evidence.receipts.verify import MAX_RECEIPT_BYTES, parse_receipt
 from gateseal.evidence.receipts.work import MAX_TIMEOUT_MS, Work, WorkReceipt
 from gateseal.evidence.receipts.wrapper import canonical
 from gateseal.files import read_bytes

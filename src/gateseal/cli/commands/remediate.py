@@ -36,9 +36,8 @@ from gateseal.home import Home
 from gateseal.text import count_of, shorten, visible
 
 if TYPE_CHECKING:
-    from gateseal.agents.remediation.origin import Producer
-    from gateseal.agents.remediation.planning import Report
-    from gateseal.agents.remediation.verdicts import VerdictFile
+    from gateseal.agents.remediation.plan import Report
+    from gateseal.agents.remediation.verdicts import Producer, VerdictFile
 
 app = typer.Typer()
 remediate = typer.Typer(
@@ -108,10 +107,9 @@ def run(
     from gateseal.agents.remediation.jira import Jira
     from gateseal.agents.remediation.mapping import read_mapping
     from gateseal.agents.remediation.model import Model
-    from gateseal.agents.remediation.planning import Tracker
-    from gateseal.agents.remediation.proposing import PRINCIPAL
-    from gateseal.agents.remediation.reconciling import CHANNEL
-    from gateseal.agents.remediation.running import NO_CREDENTIALS, Run, mode_of
+    from gateseal.agents.remediation.plan import PRINCIPAL, Tracker
+    from gateseal.agents.remediation.recovery import CHANNEL
+    from gateseal.agents.remediation.run import NO_CREDENTIALS, Run, mode_of
     from gateseal.agents.remediation.verdicts import read_verdicts
 
     if sample == (verdicts is not None):
@@ -177,17 +175,17 @@ def reconcile(
 ) -> None:
     """Look in Jira for each comment whose outcome is unknown. This never posts."""
     from gateseal.agents.outbox import open_outbox
-    from gateseal.agents.remediation import reconciling
+    from gateseal.agents.remediation import recovery
     from gateseal.agents.remediation.jira import VARIABLES, Jira
 
     jira = Jira.from_environment(os.environ)
-    with open_outbox(_keeper(home, None, create=False), reconciling.CHANNEL) as outbox:
+    with open_outbox(_keeper(home, None, create=False), recovery.CHANNEL) as outbox:
         attempts = {intent.intended for intent in outbox.unsettled()}
         if strangers := set(absent or ()) - attempts:
             raise InputError(f"Attempt {min(strangers)} is not open. Run this without --absent.")
         if attempts and jira is None:
             raise InputError(f"Looking needs Jira's credentials. Set {', '.join(VARIABLES)}.")
-        settlements = list(reconciling.reconcile(outbox, jira, absent or ())) if jira else []
+        settlements = list(recovery.reconcile(outbox, jira, absent or ())) if jira else []
     statuses = {each.status for each in settlements}
     if as_json:
         say_json(settlements)
@@ -211,7 +209,7 @@ def _keeper(home: Path | None, policy: str | None, *, create: bool) -> Gatekeepe
 
 
 def _producer(key: str | None, signature: Path | None) -> "Producer | None":
-    from gateseal.agents.remediation.origin import Producer
+    from gateseal.agents.remediation.verdicts import Producer
 
     # An empty key is an error, not no key: a variable that was lost must not turn the check off.
     if key is not None:

@@ -13,9 +13,10 @@ from gateseal.cli.documents import OutOption, check_destination, json_line, writ
 from gateseal.cli.fleet import AllOption, KeysOption, chosen_members
 from gateseal.cli.options import HomeOption, JsonOption, parse_moment
 from gateseal.cli.output import warn
-from gateseal.cli.report_text import say_report
+from gateseal.cli.reports import fleet_report, say_report
 from gateseal.errors import InputError
 from gateseal.evidence.report.as_csv import Table
+from gateseal.evidence.report.build import compile_report, signed_report
 from gateseal.evidence.report.model import Period
 from gateseal.home import Home
 from gateseal.policy import Policy, PolicySource
@@ -44,8 +45,6 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Verify the ledger, and sum up a period: decisions, approvals, and what needs a look."""
-    from gateseal.cli.fleet_report import fleet_report
-
     if as_json and format == "csv":
         raise InputError("Give either --json or --format csv.")
     if everyone and format == "in-toto":
@@ -71,8 +70,6 @@ def report(
 
 
 def _write_own(home: Home, policy: Policy, period: Period, format: str, out: Path | None) -> None:
-    from gateseal.evidence.report.compiling import compile_report, signed_report
-
     if format == "in-toto":
         write_out([json_line(signed_report(home, policy, period))], out, home)
     elif format == "json":

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gateseal.cli.note_keys import parse_note_keys
+from gateseal.cli.documents import parse_note_keys
 from gateseal.cli.options import HomeOption, JsonOption
 from gateseal.cli.output import say_json
 from gateseal.errors import InputError
@@ -71,7 +71,7 @@ def render(
 ) -> None:
     """Print a systemd unit or a launchd plist, if the health check passes. It installs nothing."""
     from gateseal.agents.technocore.mailbox import DEFAULT_RESPONDER
-    from gateseal.operations import jobs, units
+    from gateseal.operations import units
 
     listening = {"--name": name, "--host": host, "--port": port}
     answering = {
@@ -90,16 +90,16 @@ def render(
             raise InputError("A responder that runs unattended needs --capability-policy.")
         options = ["--require-signatures"] if require_signatures else []
         identity = identity or DEFAULT_RESPONDER
-        work = jobs.responder_job(gate_home, program, identity, capability_policy, options)
+        work = units.responder_job(gate_home, program, identity, capability_policy, options)
     elif job is JobName.witness:
         if not (keys := parse_note_keys(log or [], LOG)):
             raise InputError("A witness needs --log, with a ledger's `key show --checkpoint`.")
         if name:
             NoteKey(name, WITNESS, keys[0].public)  # refuses a name that the witness would
         options = [f"{flag}={value}" for flag, value in listening.items() if value]
-        work = jobs.witness_job(gate_home, program, log or [], options)
+        work = units.witness_job(gate_home, program, log or [], options)
     else:
-        work = jobs.serve_job(gate_home, program)
+        work = units.serve_job(gate_home, program)
 
     if format is Supervisor.systemd:
         text = units.systemd_unit(work, system=system)

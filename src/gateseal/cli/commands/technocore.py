@@ -10,7 +10,7 @@ import typer
 
 from gateseal.agents.technocore.mailbox import CONTROLLER, DEFAULT_RESPONDER, Mailbox
 from gateseal.agents.technocore.protocol import PUBLIC_SERVER
-from gateseal.agents.technocore.waiting import Waiter
+from gateseal.agents.technocore.waits import Waiter
 from gateseal.cli.options import AlwaysJsonOption, HomeOption, PolicyOption
 from gateseal.cli.output import say_json, warn
 from gateseal.errors import InputError
@@ -59,9 +59,9 @@ def provision(
     _json: AlwaysJsonOption = False,
 ) -> None:
     """Make an identity and its mailbox, and post one signed marker there."""
-    from gateseal.agents.technocore import provisioning
+    from gateseal.agents.technocore import setup
 
-    provisioning.provision(_keeper(home, policy), identity, name, base_url, room, Waiter(_emit))
+    setup.provision(_keeper(home, policy), identity, name, base_url, room, Waiter(_emit))
 
 
 @technocore.command("take-over")
@@ -97,12 +97,12 @@ def recover(
     _json: AlwaysJsonOption = False,
 ) -> None:
     """Finish a provisioning whose write may or may not have landed."""
-    from gateseal.agents.technocore import provisioning
+    from gateseal.agents.technocore import setup
 
     if retry and give_up:
         raise InputError("Give --retry or --give-up, not both.")
     station = _station(home, None, identity, Waiter(_emit))
-    provisioning.recover(station, retry=retry, give_up=give_up)
+    setup.recover(station, retry=retry, give_up=give_up)
 
 
 @technocore.command()
@@ -174,14 +174,14 @@ def recover_delivery(
     _json: AlwaysJsonOption = False,
 ) -> None:
     """Look in the room for a reply that may or may not have been sent."""
-    from gateseal.agents.technocore import recovery
+    from gateseal.agents.technocore import delivery
 
     if (confirm_retry or give_up) and not (apply and confirm_retry != give_up):
         raise InputError("Give --apply with --confirm-retry, or --apply with --give-up.")
-    consent: recovery.Consent = "apply" if apply else "look"
+    consent: delivery.Consent = "apply" if apply else "look"
     if confirm_retry or give_up:
         consent = "retry" if confirm_retry else "give up"
-    recovery.recover_delivery(_station(home, None, identity, Waiter(_emit)), consent)
+    delivery.recover_delivery(_station(home, None, identity, Waiter(_emit)), consent)
 
 
 @technocore.command()

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateseal.approval.proof import PASSKEY_NAME
-from gateseal.cli.documents import refuse_urls
+from gateseal.cli.documents import parse_note_keys, refuse_urls
 from gateseal.cli.fleet import AllOption, listed_gates, require_auditor
-from gateseal.cli.note_keys import parse_note_keys
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, parse_key
 from gateseal.cli.output import say, say_json
 from gateseal.errors import InputError
@@ -23,8 +22,8 @@ from gateseal.ledger.notes import WITNESS
 from gateseal.text import count_of, visible
 
 if TYPE_CHECKING:
-    from gateseal.evidence.verifying.demands import Demands
-    from gateseal.evidence.verifying.records import Progress
+    from gateseal.evidence.requirements import Requirements
+    from gateseal.evidence.verify.ledgers import Progress
     from gateseal.ledger.chain import Verification
 
 app = typer.Typer()
@@ -83,9 +82,9 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check a ledger offline: every hash, link and signature, and every approval."""
-    from gateseal.evidence.verifying.demands import Demands
-    from gateseal.evidence.verifying.paths import verify_path
-    from gateseal.evidence.verifying.stores import verify_home
+    from gateseal.evidence.requirements import Requirements
+    from gateseal.evidence.verify.ledgers import verify_home
+    from gateseal.evidence.verify.paths import verify_path
     from gateseal.ledger.anchors import Anchors
 
     refuse_urls(home)  # a missing home is a verdict, and so is printed like any other
@@ -98,7 +97,7 @@ def verify(
         raise InputError("--expected-head is of one ledger. With --all, give --checkpoint FOLDER.")
     if key and len(key) > 1 and not everyone:
         raise InputError("One ledger has one key. For several gates, add --all.")
-    demands = Demands(
+    required = Requirements(
         key=parse_key(key[0]) if key and not everyone else None,
         approvers=frozenset(map(_approver, approver)) if approver else None,
         anchors=Anchors(checkpoint or (), _quorum(witness or [], quorum)),
@@ -106,13 +105,13 @@ def verify(
         quick=quick,
     )
     if everyone:
-        raise typer.Exit(_verify_all(Home(home), path, key, demands, as_json))
+        raise typer.Exit(_verify_all(Home(home), path, key, required, as_json))
     result: Verification
     with _progress_bar() as progress:
         if path is None:
-            result = verify_home(Home(home), demands, progress)
+            result = verify_home(Home(home), required, progress)
         else:
-            result = verify_path(path, demands, progress)
+            result = verify_path(path, required, progress)
     if as_json:
         say_json(result)
     else:
@@ -121,14 +120,16 @@ def verify(
 
 
 def _verify_all(
-    home: Home, path: Path | None, keys: list[str] | None, demands: "Demands", as_json: bool
+    home: Home, path: Path | None, keys: list[str] | None, required: "Requirements", as_json: bool
 ) -> int:
-    from gateseal.evidence.verifying.fleet import sum_up, verify_in_export, verify_in_store
+    from gateseal.evidence.verify.fleet import sum_up, verify_in_export, verify_in_store
 
     pins = listed_gates(home, keys)
     if path is None:
         require_auditor(home, pins)
-    checks = verify_in_export(path, pins, demands) if path else verify_in_store(home, pins, demands)
+    checks = (
+        verify_in_export(path, pins, required) if path else verify_in_store(home, pins, required)
+    )
     done = []
     for each in checks:
         done.append(each)

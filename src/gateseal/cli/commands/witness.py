@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gateseal.cli.documents import OutOption, write_checkpoint
-from gateseal.cli.note_keys import parse_note_keys
+from gateseal.cli.documents import OutOption, parse_note_keys, write_checkpoint
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, PolicyOption
 from gateseal.cli.output import say, say_json, warn
 from gateseal.clock import format_time
@@ -46,8 +45,7 @@ def serve(
     as_json: JsonOption = False,
 ) -> None:
     """Cosign other machines' checkpoints, for as long as their ledgers only grow."""
-    from gateseal.evidence.witness.cosigner import Cosigner
-    from gateseal.evidence.witness.server import WitnessServer
+    from gateseal.evidence.witness.server import Cosigner, WitnessServer
 
     logs = parse_note_keys(log, LOG)
     cosigner = Cosigner(Home(home).path / "witness", logs, name)

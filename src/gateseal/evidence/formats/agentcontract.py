@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from gateseal.errors import InputError
-from gateseal.evidence.formats.reading import fail_if_keyed
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.formats.common import fail_if_keyed
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import read_text
 from gateseal.ledger.chain import Verification
 from gateseal.policy.formats.agentcontract import is_contract
@@ -19,14 +19,14 @@ class ContractVerification(Verification, kw_only=True):
     signed: bool = False
 
 
-def verify_contract(path: Path, demands: Demands) -> Verification:
+def verify_contract(path: Path, required: Requirements) -> Verification:
     result = ContractVerification(format=FORMAT)
     result.notes.append("This is a contract, and unsigned: only its validity was checked.")
     result.not_proved += ["who wrote it, or that it is unchanged.", "that any agent kept to it."]
     for reason in _faults(path):
         result.fail(None, reason)
-    fail_if_keyed(result, demands)
-    if demands.expected_head:
+    fail_if_keyed(result, required)
+    if required.expected_head:
         result.fail(None, "it is not a chain, so it has no head to expect")
     if not result.problems:
         result.ok, result.records = True, 1

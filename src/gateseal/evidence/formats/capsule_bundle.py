@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from gateseal.errors import InputError, VerificationError
 from gateseal.evidence.formats.capsules import LONGEST_CAPSULE, Capsule, Collection
+from gateseal.evidence.formats.common import open_regular
 from gateseal.evidence.formats.json_stream import JsonStream
-from gateseal.evidence.formats.reading import open_regular
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB, read_text
 from gateseal.ledger.chain import Verification
 from gateseal.strictjson import parse_json, read_as
@@ -64,9 +64,9 @@ class _ChainFile:
                     raise VerificationError(f"the chain does not have the `{member}` it claims")
 
 
-def verify_bundle(path: Path, demands: Demands) -> Verification:
+def verify_bundle(path: Path, required: Requirements) -> Verification:
     """`path` is the folder, or one chain's file, which is held to the meta-chain beside it."""
-    collection = Collection(FORMAT, demands)
+    collection = Collection(FORMAT, required)
     folder = path if path.is_dir() else path.parent
     whole = path.is_dir() or path.name in (INDEX_FILE, META_FILE)
     index = _read_index(folder / INDEX_FILE, collection) if whole else _Index([])

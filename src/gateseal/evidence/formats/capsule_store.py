@@ -15,8 +15,8 @@ from urllib.parse import quote
 
 from gateseal.errors import InputError, VerificationError
 from gateseal.evidence.formats.capsules import LONGEST_CAPSULE, Capsule, Collection
-from gateseal.evidence.formats.reading import open_regular
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.formats.common import open_regular
+from gateseal.evidence.requirements import Requirements
 from gateseal.ledger.chain import Verification
 from gateseal.strictjson import parse_json, read_as
 from gateseal.text import shorten
@@ -28,9 +28,9 @@ _COPIED_COLUMNS = ("sequence", "previous_hash", "id")
 _SQLITE_FAULTS = (sqlite3.Error, UnicodeDecodeError)
 
 
-def verify_store(path: Path, demands: Demands) -> Verification:
+def verify_store(path: Path, required: Requirements) -> Verification:
     """One database is held to the meta-chain too, if that is where agent-capsule keeps it."""
-    collection = Collection(FORMAT, demands)
+    collection = Collection(FORMAT, required)
     path = path.absolute()
     whole = path.is_dir() or path.name == META_FILE
     root = path if path.is_dir() else path.parent

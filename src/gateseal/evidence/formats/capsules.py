@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from gateseal.errors import VerificationError
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB
 from gateseal.ledger.chain import Link, Verification, walk
 from gateseal.strictjson import Digest, HexSignature, parse_json, read_as
@@ -57,10 +57,10 @@ def capsule_hash(canonical: str) -> str:
 class Collection:
     """Chains under one key. Walk the meta-chain first, then each chain, then `conclude`."""
 
-    def __init__(self, format: str, demands: Demands) -> None:
-        self._key = demands.require_key("An agent-capsule chain")
-        self._demands = demands
-        self.result = CapsuleVerification(format=format, key=self._key.did, quick=demands.quick)
+    def __init__(self, format: str, required: Requirements) -> None:
+        self._key = required.require_key("An agent-capsule chain")
+        self._demands = required
+        self.result = CapsuleVerification(format=format, key=self._key.did, quick=required.quick)
         self._seals: dict[str, Seal] = {}
         self._found: set[str] = set()
         self._unsealed = 0

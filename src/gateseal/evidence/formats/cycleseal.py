@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from gateseal.errors import VerificationError
-from gateseal.evidence.formats.reading import json_lines
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.formats.common import json_lines
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Link, Verification, walk
@@ -60,14 +60,14 @@ class _Line(Struct, frozen=True, forbid_unknown_fields=True):
     signature: HexSignature
 
 
-def verify_chain(path: Path, demands: Demands) -> Verification:
+def verify_chain(path: Path, required: Requirements) -> Verification:
     """`path` is the chain or its state folder, whose `trusted.pub` is never read."""
-    key = demands.require_key("A cycleseal chain")
+    key = required.require_key("A cycleseal chain")
     result = Verification(
-        format=FORMAT, key=key.did, quick=demands.quick, not_proved=demands.open_ends()
+        format=FORMAT, key=key.did, quick=required.quick, not_proved=required.open_ends()
     )
     links = _links(path / CHAIN_FILE if path.is_dir() else path, key)
-    return walk(links, result, genesis="", expected_head=demands.expected_head)
+    return walk(links, result, genesis="", expected_head=required.expected_head)
 
 
 def _links(path: Path, key: PublicKey) -> Iterator[Link]:

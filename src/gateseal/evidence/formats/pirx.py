@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from gateseal import strictjson
 from gateseal.errors import VerificationError
-from gateseal.evidence.formats.reading import fail_if_keyed, json_lines
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.formats.common import fail_if_keyed, json_lines
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB
 from gateseal.ledger.chain import Link, Verification, walk
 from gateseal.strictjson import Digest, read_as
@@ -34,17 +34,17 @@ class _Record(Struct, frozen=True, forbid_unknown_fields=True):
     ts: str
 
 
-def verify_ledger(path: Path, demands: Demands) -> Verification:
+def verify_ledger(path: Path, required: Requirements) -> Verification:
     result = PirxVerification(format=FORMAT)
     result.notes.append("This ledger is unsigned: only its links were checked.")
     result.not_proved.append("who wrote it.")
-    if not demands.expected_head:
+    if not required.expected_head:
         result.not_proved.append(
             "that it was not rewritten, cut, or changed in its last record. "
             "Keep its head elsewhere, for --expected-head."
         )
-    walk(_links(path, result), result, expected_head=demands.expected_head)
-    fail_if_keyed(result, demands)
+    walk(_links(path, result), result, expected_head=required.expected_head)
+    fail_if_keyed(result, required)
     return result
 
 

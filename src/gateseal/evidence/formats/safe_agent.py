@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from gateseal.errors import InputError, VerificationError
-from gateseal.evidence.formats.reading import json_lines, open_regular
+from gateseal.evidence.formats.common import json_lines, open_regular
 from gateseal.evidence.receipts import MAX_RECEIPT_BYTES, VerifiedReceipt, verify_receipt
 from gateseal.evidence.receipts.wrapper import Did, Time, Wrapper, canonical, check_times
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import KB
 from gateseal.keys import PublicKey
 from gateseal.ledger.chain import Link, Verification, walk
@@ -63,21 +63,21 @@ class ReceiptVerification(Verification, kw_only=True):
     receipt: VerifiedReceipt | None = None
 
 
-def verify_audit(path: Path, demands: Demands) -> Verification:
-    key = demands.require_key("An audit log")
+def verify_audit(path: Path, required: Requirements) -> Verification:
+    key = required.require_key("An audit log")
     result = Verification(
-        format=AUDIT_FORMAT, key=key.did, quick=demands.quick, not_proved=demands.open_ends()
+        format=AUDIT_FORMAT, key=key.did, quick=required.quick, not_proved=required.open_ends()
     )
     links = _audit_links(path, key)
-    return walk(links, result, first_seq=1, genesis=_GENESIS, expected_head=demands.expected_head)
+    return walk(links, result, first_seq=1, genesis=_GENESIS, expected_head=required.expected_head)
 
 
-def verify_pr_receipt(path: Path, demands: Demands) -> Verification:
-    return _verify_lone(path, demands, PR_FORMAT)
+def verify_pr_receipt(path: Path, required: Requirements) -> Verification:
+    return _verify_lone(path, required, PR_FORMAT)
 
 
-def verify_work_receipt(path: Path, demands: Demands) -> Verification:
-    return _verify_lone(path, demands, WORK_FORMAT)
+def verify_work_receipt(path: Path, required: Requirements) -> Verification:
+    return _verify_lone(path, required, WORK_FORMAT)
 
 
 def _audit_links(path: Path, key: PublicKey) -> Iterator[Link]:
@@ -96,12 +96,12 @@ def _audit_links(path: Path, key: PublicKey) -> Iterator[Link]:
         )
 
 
-def _verify_lone(path: Path, demands: Demands, format: str) -> Verification:
-    result = ReceiptVerification(format=format, key=demands.key.did if demands.key else None)
+def _verify_lone(path: Path, required: Requirements, format: str) -> Verification:
+    result = ReceiptVerification(format=format, key=required.key.did if required.key else None)
     try:
         with open_regular(path) as file:
-            receipt = verify_receipt(file.read(MAX_RECEIPT_BYTES + 1), demands.key)
-        if demands.expected_head:
+            receipt = verify_receipt(file.read(MAX_RECEIPT_BYTES + 1), required.key)
+        if required.expected_head:
             raise VerificationError("it is a lone receipt, so it has no head to expect")
     except (VerificationError, InputError) as error:
         result.fail(None, str(error))

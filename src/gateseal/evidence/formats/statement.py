@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from gateseal.errors import InputError, VerificationError
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB, read_text
 from gateseal.keys import PublicKey, SigningKey
 from gateseal.ledger.chain import Verification
@@ -81,13 +81,13 @@ def sign_statement(
     }
 
 
-def verify_statement(path: Path, demands: Demands) -> Verification:
-    key = demands.require_key("A signed report")
+def verify_statement(path: Path, required: Requirements) -> Verification:
+    key = required.require_key("A signed report")
     result = StatementVerification(format=FORMAT, key=key.did)
     try:
         statement = _open(read_text(path, "the report", _LONGEST_ENVELOPE), key)
         [subject] = statement.subject
-        if demands.expected_head not in (None, subject.digest.sha256):
+        if required.expected_head not in (None, subject.digest.sha256):
             raise VerificationError(
                 f"it was made at the head {subject.digest.sha256}, not that one"
             )

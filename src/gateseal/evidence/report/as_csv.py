@@ -63,8 +63,8 @@ def _figures(report: Report) -> Iterator[_Row]:
         yield "unanswered_messages", reason, "count", count
     for sign in report.fatigue:
         yield "fatigue", sign.about, sign.sign, sign.detail
-    for bearing in report.bears_on:
-        yield "bears_on", bearing.provision, bearing.topic, bearing.facts
+    for each in report.bears_on:
+        yield "bears_on", each.provision, each.topic, each.facts
 
 
 def fleet_headings() -> bytes:

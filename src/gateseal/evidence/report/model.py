@@ -100,7 +100,7 @@ class LedgerFacts(Struct, frozen=True, kw_only=True):
     approvers_on_trust: int
 
 
-class Bearing(Struct, frozen=True):
+class Provision(Struct, frozen=True):
     provision: str
     topic: str
     facts: str
@@ -125,7 +125,7 @@ class Report(Struct, kw_only=True):
     """Those that the room responder sealed only as counts, by reason."""
     events: list[Event]
     events_left_out: int
-    bears_on: list[Bearing] = field(default_factory=list)
+    bears_on: list[Provision] = field(default_factory=list)
     disclaimer: str = (
         "These are facts from one ledger, not an assessment. They do not show or claim "
         "compliance with any law or standard."

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateseal import clock, locks
 from gateseal.errors import GatesealError, HomeError, VerificationError
-from gateseal.evidence.checkpointing import consistency_proof, require_growth, sign_checkpoint
+from gateseal.evidence.checkpoints import consistency_proof, require_growth, sign_checkpoint
 from gateseal.evidence.witness.client import Undelivered, request_cosignature
 from gateseal.evidence.witness.status import (
     Anchoring,

@@ -1,4 +1,4 @@
-"""From a home to its report."""
+"""Putting a report together, with the provisions that its facts bear on."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -9,11 +9,9 @@ import msgspec
 from gateseal import clock
 from gateseal.errors import VerificationError
 from gateseal.evidence.formats.statement import sign_statement
-from gateseal.evidence.report.bearings import bearings
-from gateseal.evidence.report.fatigue import shared_signs
-from gateseal.evidence.report.model import Anchor, Event, LedgerFacts, Period, Report
-from gateseal.evidence.report.tally import Tally
-from gateseal.evidence.verifying.deriving import (
+from gateseal.evidence.report.model import Anchor, Event, LedgerFacts, Period, Provision, Report
+from gateseal.evidence.report.tally import Tally, shared_signs
+from gateseal.evidence.verify.ledgers import (
     blaming_the_record,
     current_record_key,
     follow_ledger,
@@ -26,6 +24,42 @@ from gateseal.ledger.records import Record
 from gateseal.ledger.verify import LedgerVerification
 from gateseal.policy import Policy
 from gateseal.team.fleet import Member
+from gateseal.text import count_of
+
+# Which of a report's facts bear on which provision. Whether they satisfy it is not said.
+
+_ACT, _ISO = "EU AI Act, Article", "ISO/IEC 42001,"
+
+
+def provisions(report: Report) -> list[Provision]:
+    ledger, decisions, holds = report.ledger, report.decisions, report.holds
+    logged = (
+        f"{count_of(report.records, 'record')} in the period; {ledger.anchored:,} of the "
+        f"ledger's {ledger.records:,} anchored; {count_of(ledger.details_erased, 'detail')} erased"
+    )
+    ungated = report.ungated.without_release + report.ungated.input_changed
+    anomalies = (
+        f"{decisions.deny:,} denied; {count_of(ungated, 'ungated call')}; "
+        f"{count_of(report.outcomes.unknown, 'unknown outcome')}"
+    )
+    answers = (
+        f"{holds.held:,} held for a person; {holds.approved:,} approved; "
+        f"{holds.rejected:,} rejected; {holds.unanswered:,} unanswered"
+    )
+    fatigue = f"{count_of(len(report.fatigue), 'sign')} of approval fatigue"
+    return [
+        Provision(f"{_ACT} 12(1)", "automatic recording of events", logged),
+        Provision(f"{_ACT} 12(2)", "tracing risky situations", anomalies),
+        Provision(f"{_ACT} 14(4)(a)", "noticing anomalies", anomalies),
+        Provision(f"{_ACT} 14(4)(b)", "automation bias", fatigue),
+        Provision(f"{_ACT} 14(4)(d), (e)", "overriding and intervening", answers),
+        Provision(f"{_ISO} A.6.2.6", "operation and monitoring", anomalies),
+        Provision(f"{_ISO} A.6.2.8", "recording of event logs", logged),
+        Provision(f"{_ISO} A.9.2", "processes for responsible use", answers),
+    ]
+
+
+# From a home to its report.
 
 _LISTED = 1000
 """Of each kind of event, the latest. Only CSV lists them all."""
@@ -113,7 +147,7 @@ def _report(period: Period, tally: Tally, latest: _Latest, facts: LedgerFacts) -
         events=events,
         events_left_out=latest.seen - len(events),
     )
-    report.bears_on = bearings(report)
+    report.bears_on = provisions(report)
     return report
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from gateseal.errors import InputError
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.records import Progress, reporting, skimmed, verify_records
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import Progress, reporting, skimmed, verify_records
 from gateseal.files import KB, open_to_read
 from gateseal.home import Home
 from gateseal.ledger.chain import Verification
@@ -28,9 +28,11 @@ _PROOF = re.compile(
 _PLAIN_REPORT = re.compile(r'\{\s*"format"\s*:\s*"gateseal\.(fleet-)?report/')
 
 
-def verify_path(path: Path, demands: Demands, progress: Progress | None = None) -> Verification:
+def verify_path(
+    path: Path, required: Requirements, progress: Progress | None = None
+) -> Verification:
     if path.is_dir():
-        return _verify_foreign(path, demands) or _unreadable(_advice_for_folder(path))
+        return _verify_foreign(path, required) or _unreadable(_advice_for_folder(path))
     try:
         file = open_to_read(path, "the ledger")
     except InputError as error:
@@ -41,13 +43,13 @@ def verify_path(path: Path, demands: Demands, progress: Progress | None = None) 
         if not head:
             return _unreadable("the ledger is empty, which proves nothing", FORMAT)
         if _PROOF.match(start):
-            return _verify_proof(path, stream, demands)
-        if start and not _EXPORT.match(start) and (other := _verify_other(path, start, demands)):
+            return _verify_proof(path, stream, required)
+        if start and not _EXPORT.match(start) and (other := _verify_other(path, start, required)):
             return other
-        return _verify_export(path, stream, demands, progress)
+        return _verify_export(path, stream, required, progress)
 
 
-def _verify_other(path: Path, start: str, demands: Demands) -> Verification | None:
+def _verify_other(path: Path, start: str, required: Requirements) -> Verification | None:
     """None if it may yet be an export, whose first record is damaged."""
     if start.startswith("gateseal/"):
         return _unreadable(f"{path} is a checkpoint. Give it with --checkpoint.")
@@ -56,10 +58,10 @@ def _verify_other(path: Path, start: str, demands: Demands) -> Verification | No
     if start.startswith("SQLite") and Home(path.parent).exists:
         return _unreadable(_advice_for_folder(path.parent))
     if not path.is_file():
-        return None if demands.key else _unreadable(_NOT_FROM_A_PIPE)
-    if foreign := _verify_foreign(path, demands):
+        return None if required.key else _unreadable(_NOT_FROM_A_PIPE)
+    if foreign := _verify_foreign(path, required):
         return foreign
-    if demands.key is None or start.startswith("SQLite"):
+    if required.key is None or start.startswith("SQLite"):
         return _unreadable(
             f"{path} is no ledger, proof or receipt that Gateseal knows. "
             "For a home's own ledger, leave out PATH."
@@ -70,23 +72,23 @@ def _verify_other(path: Path, start: str, demands: Demands) -> Verification | No
 def _verify_export(
     path: Path,
     stream: "io.BufferedReader[io.RawIOBase]",
-    demands: Demands,
+    required: Requirements,
     progress: Progress | None,
 ) -> Verification:
     size = path.stat().st_size
     is_plain = path.is_file() and stream.peek().startswith(b'{"')
-    records = (is_plain and skimmed(path.resolve(), size, demands, progress)) or reporting(
+    records = (is_plain and skimmed(path.resolve(), size, required, progress)) or reporting(
         read_export(stream, str(path)), progress if size else None, lambda _: stream.tell() / size
     )
-    result = verify_records(records, demands.require_key("A ledger"), demands, local=False)
+    result = verify_records(records, required.require_key("A ledger"), required, local=False)
     if result.ledger is None and not path.is_file():
         result.notes.append(_NOT_FROM_A_PIPE)
     return result
 
 
-def _verify_proof(path: Path, stream: BinaryIO, demands: Demands) -> Verification:
-    key = demands.require_key("A proof")
-    if demands.approvers or demands.expected_head:
+def _verify_proof(path: Path, stream: BinaryIO, required: Requirements) -> Verification:
+    key = required.require_key("A proof")
+    if required.approvers or required.expected_head:
         raise InputError("--approver and --expected-head need the whole ledger, not a proof.")
     try:
         if len(data := stream.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
@@ -94,22 +96,22 @@ def _verify_proof(path: Path, stream: BinaryIO, demands: Demands) -> Verificatio
         text = decode(data, str(path))
     except InputError as error:
         return _unreadable(str(error), PROOF_FORMAT)
-    return verify_proof(text, key, demands.anchors)
+    return verify_proof(text, key, required.anchors)
 
 
-def _verify_foreign(path: Path, demands: Demands) -> Verification | None:
+def _verify_foreign(path: Path, required: Requirements) -> Verification | None:
     from gateseal.evidence.formats import recognise
 
     reader = recognise(path)
     if reader is None:
         return None
-    # A demand that was passed over would let a file of another format stand in for a ledger.
-    if demands.approvers or demands.anchors.paths or demands.anchors.quorum.witnesses:
+    # A requirement that was passed over would let a file of another format stand in for a ledger.
+    if required.approvers or required.anchors.paths or required.anchors.quorum.witnesses:
         return _unreadable(
             f"{path} is not a Gateseal ledger, so it cannot meet --approver, --checkpoint "
             "or --witness."
         )
-    return reader(path, demands)
+    return reader(path, required)
 
 
 def _advice_for_folder(path: Path) -> str:

@@ -11,7 +11,7 @@ from gateseal.agents.technocore.mailbox import Config, Mailbox, MailboxError, ne
 from gateseal.agents.technocore.protocol import AgentName, RoomName
 from gateseal.agents.technocore.room import RoomError
 from gateseal.agents.technocore.station import Station, release
-from gateseal.agents.technocore.waiting import Waiter
+from gateseal.agents.technocore.waits import Waiter
 from gateseal.errors import InputError
 from gateseal.evidence.receipts.identities import create_identity, public_identity
 from gateseal.gate import Gatekeeper

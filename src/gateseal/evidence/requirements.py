@@ -1,4 +1,4 @@
-"""What the user trusts and expects. Evidence that cannot meet a demand fails it."""
+"""What the user trusts and expects. Evidence that cannot meet a requirement fails it."""
 
 from msgspec import Struct
 
@@ -7,7 +7,7 @@ from gateseal.keys import PublicKey
 from gateseal.ledger.anchors import Anchors
 
 
-class Demands(Struct, frozen=True, kw_only=True):
+class Requirements(Struct, frozen=True, kw_only=True):
     key: PublicKey | None = None
     approvers: frozenset[str] | None = None
     anchors: Anchors = Anchors()

@@ -14,11 +14,11 @@ from gateseal.evidence.formats import (
     safe_agent,
     statement,
 )
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import KB, open_to_read
 from gateseal.ledger.chain import Verification
 
-Reader = Callable[[Path, Demands], Verification]
+Reader = Callable[[Path, Requirements], Verification]
 """Raises `InputError` only for a wrong request, such as a signed chain with no key."""
 
 _GLANCE = 256 * KB

@@ -10,17 +10,18 @@ from gateseal.action import Action
 from gateseal.agents.outbox import Absent, Landed, Outbox
 from gateseal.agents.remediation.jira import VARIABLES
 from gateseal.agents.remediation.model import Advice, Model
-from gateseal.agents.remediation.planning import (
+from gateseal.agents.remediation.plan import (
     UNSETTLED,
+    Advised,
     Draft,
     Report,
     Status,
     Tracker,
+    action_for,
     outbox_key,
     plan,
 )
-from gateseal.agents.remediation.proposing import Advised, action_for
-from gateseal.agents.remediation.reconciling import Sought
+from gateseal.agents.remediation.recovery import Sought
 from gateseal.agents.remediation.service import ServiceError
 from gateseal.agents.remediation.verdicts import Verdict, VerdictFile
 from gateseal.clock import SECOND

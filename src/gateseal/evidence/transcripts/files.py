@@ -1,15 +1,38 @@
-"""Streaming a transcript that its host may still be writing."""
+"""Finding the hosts' transcripts, and reading one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
+from gateseal.clock import SECOND, parse_time
 from gateseal.errors import InputError
 from gateseal.evidence.transcripts.claude import ClaudeReader
 from gateseal.evidence.transcripts.codex import CodexReader
 from gateseal.evidence.transcripts.gemini import GeminiReader
 from gateseal.evidence.transcripts.items import Item, Line, Reader, parse_object
 from gateseal.files import MB, open_to_read, read_lines
+from gateseal.home import Home
+
+# Where the hosts keep their transcripts.
+
+
+def recent_transcripts(home: Home, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
+    """Those written to since the ledger was opened. A parent comes before its subagents."""
+    opened = parse_time(next(home.store.records()).read_body().time)
+    places = (
+        (environment.get("CLAUDE_CONFIG_DIR") or user_home / ".claude", "projects/*/*.jsonl"),
+        (environment.get("CODEX_HOME") or user_home / ".codex", "sessions/*/*/*/rollout-*.jsonl"),
+        (environment.get("GEMINI_CLI_HOME") or user_home, ".gemini/tmp/*/chats/session-*.jsonl"),
+    )
+    return [
+        path
+        for folder, pattern in places
+        for path in sorted(Path(folder).glob(pattern))
+        if path.is_file() and path.stat().st_mtime * SECOND >= opened
+    ]
+
+
+# Streaming a transcript that its host may still be writing.
 
 MAX_LINE_BYTES = 64 * MB
 

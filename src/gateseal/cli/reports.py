@@ -1,13 +1,20 @@
-"""A report, for a person at a terminal."""
+"""Printing a report, of one gate or of many."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 
 from msgspec.structs import astuple
 
 from gateseal.cli.output import say, say_table
 from gateseal.clock import SECOND
-from gateseal.evidence.report.model import Event, EventKind, Report
+from gateseal.evidence.report.build import compile_member_report
+from gateseal.evidence.report.fleet import FIGURES, add_up, figures_of, fleet_csv, fleet_json
+from gateseal.evidence.report.model import Event, EventKind, Period, Report
+from gateseal.team.fleet import Member
 from gateseal.text import count_of, shorten, visible
+
+# A report, for a person at a terminal.
 
 _SHOWN = 10
 _WIDEST_ACTION = 60
@@ -16,7 +23,7 @@ _WIDEST_ACTION = 60
 def say_report(report: Report) -> None:
     since, until = report.since or "the ledger's start", report.until or report.made
     say(f"Oversight from {since} to {until}: {count_of(report.records, 'record')}")
-    for section in (_actions, _approvals, _fatigue, _outcomes, _ungated, _ledger, _bearings):
+    for section in (_actions, _approvals, _fatigue, _outcomes, _ungated, _ledger, _provisions):
         section(report)
 
 
@@ -111,7 +118,7 @@ def _ledger(report: Report) -> None:
     )
 
 
-def _bearings(report: Report) -> None:
+def _provisions(report: Report) -> None:
     _heading("What these facts bear on")
     provisions: dict[str, list[str]] = {}
     for each in report.bears_on:
@@ -158,3 +165,28 @@ def _span(milliseconds: int | None) -> str:
         return "-"
     seconds = milliseconds / SECOND
     return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+
+
+# `gateseal report --all`: each gate's report in turn, and then their sums.
+
+
+def fleet_report(members: list[Member], period: Period, format: str) -> Iterator[bytes]:
+    return {"text": _as_text, "json": fleet_json, "csv": fleet_csv}[format](members, period)
+
+
+def _as_text(members: list[Member], period: Period) -> Iterator[bytes]:
+    figures = []
+    for member in members:
+        report = compile_member_report(member, period)
+        figures.append(figures_of(report))
+        with redirect_stdout(io.StringIO()) as text:
+            say(f"=== {member.pin.name} ===")
+            say_report(report)
+            say()
+        yield text.getvalue().encode()
+    rows = [(member.pin.name, *each) for member, each in zip(members, figures, strict=True)]
+    with redirect_stdout(io.StringIO()) as text:
+        say("=== All gates ===")
+        say_table(("GATE", *map(str.upper, FIGURES)), [*rows, ("(all)", *add_up(figures))])
+        say("\nOnly a gate knows how far it is anchored: run `gateseal report` there for that.")
+    yield text.getvalue().encode()

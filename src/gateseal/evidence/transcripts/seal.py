@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gateseal.evidence.transcripts.comparing import Decisions, Verdict
+from gateseal.evidence.transcripts.comparison import Decisions, Verdict
+from gateseal.evidence.transcripts.files import NotATranscript, Transcript
 from gateseal.evidence.transcripts.items import Call, Item, Text, Usage
-from gateseal.evidence.transcripts.reading import NotATranscript, Transcript
 from gateseal.files import MB
 from gateseal.home import Home
 from gateseal.ledger.details import LONGEST_KEPT, describe_input, digest, excerpt, summarise_input

@@ -15,7 +15,7 @@ from gateseal import clock, strictjson
 from gateseal.errors import InputError
 from gateseal.evidence.formats.capsule_bundle import INDEX_FILE, META_FILE
 from gateseal.evidence.formats.capsules import capsule_hash
-from gateseal.evidence.verifying.deriving import current_record_key, follow_verified
+from gateseal.evidence.verify.ledgers import current_record_key, follow_verified
 from gateseal.files import MB, replacing, write_atomically
 from gateseal.home import Home
 from gateseal.keys import SigningKey

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gateseal.errors import VerificationError
-from gateseal.evidence.verifying.demands import Demands
+from gateseal.evidence.requirements import Requirements
 from gateseal.files import open_to_read, read_lines
 from gateseal.ledger.chain import Verification
 from gateseal.strictjson import parse_json
@@ -24,7 +24,7 @@ def json_lines(path: Path, limit: int) -> Iterator[Any]:
             yield parse_json(line, f"line {number}")
 
 
-def fail_if_keyed(result: Verification, demands: Demands) -> None:
+def fail_if_keyed(result: Verification, required: Requirements) -> None:
     """For an unsigned format. Put in the place of signed evidence, it must not pass for that."""
-    if demands.key is not None:
+    if required.key is not None:
         result.fail(None, "it is unsigned, so that key did not sign it. Leave out --key")

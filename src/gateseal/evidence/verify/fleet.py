@@ -8,9 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from gateseal.errors import InputError, VerificationError
-from gateseal.evidence.verifying.demands import Demands
-from gateseal.evidence.verifying.records import verify_records
-from gateseal.evidence.verifying.stores import verify_home, verify_stored
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.ledgers import verify_home, verify_records, verify_stored
 from gateseal.files import open_to_read
 from gateseal.home import Home
 from gateseal.ledger.chain import Verification
@@ -33,9 +32,11 @@ class FleetVerification(Verification, kw_only=True):
     gates: list[GateVerification] = msgspec.field(default_factory=list)
 
 
-def verify_in_store(home: Home, pins: list[Pin], demands: Demands) -> Iterator[GateVerification]:
+def verify_in_store(
+    home: Home, pins: list[Pin], required: Requirements
+) -> Iterator[GateVerification]:
     for pin, ledger in Fleet(home).ledgers(pins).items():
-        own = msgspec.structs.replace(demands, key=pin.key)
+        own = msgspec.structs.replace(required, key=pin.key)
         if ledger is None:
             yield _missing(pin)
         elif ledger is home.store:
@@ -44,7 +45,9 @@ def verify_in_store(home: Home, pins: list[Pin], demands: Demands) -> Iterator[G
             yield GateVerification(pin.name, pin.key.did, verify_stored(ledger, pin.key, own))
 
 
-def verify_in_export(path: Path, pins: list[Pin], demands: Demands) -> Iterator[GateVerification]:
+def verify_in_export(
+    path: Path, pins: list[Pin], required: Requirements
+) -> Iterator[GateVerification]:
     """`export --all` writes whole ledgers, one after another. One that is not listed fails."""
     listed = {pin.key.did: pin for pin in pins}
     unseen = dict(listed)
@@ -52,7 +55,7 @@ def verify_in_export(path: Path, pins: list[Pin], demands: Demands) -> Iterator[
         with open_to_read(path, "the export") as file:
             for (_, key), records in itertools.groupby(read_export(file, str(path)), _Openings()):
                 if pin := unseen.pop(key, None):
-                    result = verify_records(records, pin.key, demands, local=False)
+                    result = verify_records(records, pin.key, required, local=False)
                     yield GateVerification(pin.name, key, result)
                 elif key in listed:
                     yield _failed(listed[key].name, key, "the file has its ledger twice")

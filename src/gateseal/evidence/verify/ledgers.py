@@ -1,0 +1,187 @@
+"""Feeding Gateseal's own ledgers to the verifier, and making things from what it has verified."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import DecodeError
+
+from gateseal.errors import HomeError, Unreachable, VerificationError
+from gateseal.evidence.requirements import Requirements
+from gateseal.evidence.verify.parallel import count_parts, skim
+from gateseal.home import Home
+from gateseal.keys import PublicKey, SigningKey, custody
+from gateseal.ledger.anchors import Anchors
+from gateseal.ledger.records import Record
+from gateseal.ledger.runs import Run
+from gateseal.ledger.verify import LedgerVerification, verify
+from gateseal.store.base import Ledger
+from gateseal.text import count_of
+
+# Feeds a Gateseal ledger's records to the verifier, wherever they come from.
+
+Progress = Callable[[float], None]
+"""Told what share of the work is done, now and then."""
+
+_PROGRESS_EVERY = 4096
+
+
+def verify_records(
+    records: Iterator[Record | Run], key: PublicKey, required: Requirements, *, local: bool
+) -> LedgerVerification:
+    return verify(
+        records,
+        key,
+        approvers=required.approvers,
+        anchors=required.anchors,
+        expected_head=required.expected_head,
+        quick=required.quick,
+        local=local,
+    )
+
+
+def skimmed(
+    source: Path, size: int, required: Requirements, progress: Progress | None
+) -> Iterator[Record | Run] | None:
+    """None if the check needs every record, or the ledger is too short to share out."""
+    # A checkpoint's root is made from every record.
+    if not required.quick or required.anchors.paths or required.anchors.own:
+        return None
+    parts = count_parts(source, size)
+    return skim(source, parts, progress) if parts else None
+
+
+def reporting(
+    records: Iterator[Record], progress: Progress | None, share: Callable[[int], float]
+) -> Iterator[Record]:
+    def reported(progress: Progress) -> Iterator[Record]:
+        for count, record in enumerate(records, 1):
+            if count % _PROGRESS_EVERY == 0:
+                progress(share(count))
+            yield record
+
+    return reported(progress) if progress else records
+
+
+# Verifies a ledger where it is kept: in a home, or in a team's database.
+
+_NO_DEMANDS = Requirements()
+
+
+def verify_home(
+    home: Home, required: Requirements = _NO_DEMANDS, progress: Progress | None = None
+) -> LedgerVerification:
+    try:
+        remembered = home.store.remembered_head()
+        key, size = required.key or home.first_key, home.store.size()
+    except Unreachable:
+        raise
+    except HomeError as error:
+        result = LedgerVerification()
+        result.fail(None, str(error))
+        return result
+    if home.last_checkpoint_file.exists():
+        anchors = msgspec.structs.replace(required.anchors, own=home.last_checkpoint_file)
+        required = msgspec.structs.replace(required, anchors=anchors)
+    records = skimmed(home.path, size, required, progress) or reporting(
+        home.store.records(), progress, lambda count: count / size
+    )
+    result = verify_records(_blaming_the_ledger(records), key, required, local=True)
+    if result.ok and remembered:
+        hold_to_memory(home.store, remembered, result)
+    return result
+
+
+def verify_stored(ledger: Ledger, key: PublicKey, required: Requirements) -> LedgerVerification:
+    """Another gate's ledger, in a shared store."""
+    return verify_records(_blaming_the_ledger(ledger.records()), key, required, local=True)
+
+
+def hold_to_memory(ledger: Ledger, head: Record, result: LedgerVerification) -> None:
+    """Fail a ledger that verifies, but does not have the head that its own gate remembers."""
+    seq = head.read_body().seq
+    if result.records <= seq:
+        sealed = count_of(seq + 1, "record")
+        result.fail(result.records, f"it has gone backwards: this gate has sealed {sealed}")
+    elif (found := ledger.record(seq)) is None or found.canonical != head.canonical:
+        result.fail(seq, "it is not the record that this gate sealed in that place")
+
+
+def _blaming_the_ledger(records: Iterator[Record | Run]) -> Iterator[Record | Run]:
+    """A store that cannot be read is one that fails, at the record where the reading stopped."""
+    try:
+        yield from records
+    except Unreachable:
+        raise
+    except HomeError as error:
+        raise VerificationError(str(error)) from None
+
+
+# Making something from a ledger in the same pass that verifies it.
+#
+# Whatever is signed afresh must come from verified records, or a forged one would gain a signature.
+
+
+def follow_verified(
+    home: Home, records: Iterable[Record], see: Callable[[Record], None], *, local: bool
+) -> LedgerVerification:
+    """Show `see` each record. What it made may be used only once this has returned."""
+    own, remembered = home.last_checkpoint_file, home.store.remembered_head()
+    anchors = Anchors(own=own) if own.exists() else Anchors()
+    result = follow_ledger(records, home.first_key, see, anchors, local=local)
+    if remembered and local:
+        hold_to_memory(home.store, remembered, result)
+    return _require_ok(result)
+
+
+def follow_ledger(
+    records: Iterable[Record],
+    key: PublicKey,
+    see: Callable[[Record], None],
+    anchors: Anchors,
+    *,
+    local: bool,
+) -> LedgerVerification:
+    """The same, for a ledger that need not be this home's."""
+
+    def shown() -> Iterator[Record]:
+        for record in records:
+            yield record
+            with blaming_the_record():
+                see(record)
+
+    return _require_ok(verify(shown(), key, anchors=anchors, local=local))
+
+
+@contextmanager
+def blaming_the_record() -> Iterator[None]:
+    """The verifier checks only the members that tell the story. The others may be anything."""
+    try:
+        yield
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        DecodeError,
+    ) as error:
+        raise VerificationError(f"a record cannot be understood ({error!r})") from None
+
+
+def _require_ok(result: LedgerVerification) -> LedgerVerification:
+    if not result.ok:
+        problem = result.problems[0]
+        place = "" if problem.seq is None else f" at record {problem.seq}"
+        raise VerificationError(
+            f"The ledger does not verify{place}, so nothing was written: "
+            f"{problem.reason.rstrip('.')}. See `gateseal verify`."
+        )
+    return result
+
+
+def current_record_key(home: Home) -> SigningKey:
+    # An empty entry completes a change of key that was interrupted.
+    with home.writer.entry():
+        return custody.load_key(home.record_key_file)
