@@ -184,7 +184,7 @@ ONLY_ZSH = {
         "h i () {simple}; i {word}",
         "case one { one) {step} ;| (o|t)*) {step} ;; }",
         "{simple} &! {simple}",
-        "noglob {simple}",
+        "noglob {program} {value} *.txt",
         "nocorrect {simple}",
         "> {file} { {step} }",
         "echo three | read {variable}; {simple}",

@@ -160,6 +160,10 @@ def _shift(shell: Interpreter, argv: list[str], state: State) -> Outcome:
             state = state.assign(name, values.blurred(*state.variables[name]))
     if not count.isdigit() or values.has_hole("".join(arguments)):
         return surely(state.assign("@", values.blurred(*arguments)))
+    # A glob stands for any number of words, so some of it may be left.
+    globs = [each for each in arguments[: int(count[:9])] if values.has_glob(each)]
+    if globs:
+        return surely(state.assign("@", *arguments[arguments.index(globs[0]) :]))
     if int(count[:9]) > len(arguments):
         return Outcome([state], [state])
     return surely(state.assign("@", *arguments[int(count[:9]) :]))

@@ -125,6 +125,8 @@ class Expander:
             arguments = variables.get("@", (ANYTHING,))
             if name == "*" or arguments == (ANYTHING,):
                 return arguments
+            if any(map(values.has_glob, arguments[: int(name[:9]) - 1])):
+                return (values.blurred(*arguments),)  # A glob is any number of words.
             return arguments[int(name[:9]) - 1 : int(name[:9])]
         return variables[name] if name in variables else (self._inherited(name),)
 
