@@ -100,6 +100,7 @@ def test_padding_does_not_hide_what_follows_it(name):
     "lines",
     [
         "mv src/a{0}.py lib/b{0}.py",
+        "mkdir -p old\nmv a{0}.py old",
         "v{0}=$(date); echo $v{0} >> log",
         "name='part {0}'; mkdir -p out/{0}\ngrep -n TODO src/{0}.py | sort > out/{0}/notes\n"
         "if [ -s out/{0}/notes ]; then echo $name; fi\ngit add out/{0}",

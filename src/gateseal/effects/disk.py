@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import translate
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 
 from gateseal import links
 from gateseal.effects import values
@@ -47,11 +47,9 @@ def matcher(glob: str) -> Callable[[str], object]:
     return re.compile(translate(glob)).match
 
 
-def _holds(outer: str, path: str) -> bool:
-    """Whether `path` may be `outer`, which can be a pattern, or lie inside it."""
-    if values.is_literal(outer):
-        return f"{path}/".startswith(outer.rstrip("/") + "/")
-    return bool(matcher(values.as_glob(outer.replace(FOLDERS + "/", STAR)) + "/*")(path + "/"))
+def _holds(pattern: str, path: str) -> bool:
+    """Whether `path` may be something that the pattern matches, or lie inside it."""
+    return bool(matcher(values.as_glob(pattern.replace(FOLDERS + "/", STAR)) + "/*")(path + "/"))
 
 
 def _parent(folder: str) -> str:
@@ -67,8 +65,10 @@ class Disk:
         """Symbolic links that the action makes, with each target they have had, the latest last."""
         self.contents: dict[str, str] = {}
         """What the action puts in the files that it writes."""
-        self.removals: list[str] = []
-        """Paths and patterns that the action deletes or moves away, in order."""
+        self._removals = 0
+        self._removed: dict[str, int] = {}
+        self._removed_patterns: dict[str, int] = {}
+        """What the action deletes or moves away, each with the number of its latest removal."""
         self.origins: dict[str, str] = {}
         """Copies that the action makes, and their originals."""
         self.left_out: dict[str, list[str]] = {}
@@ -102,7 +102,13 @@ class Disk:
         return targets
 
     def make_folder(self, path: str) -> None:
-        self._folders[path] = len(self.removals)
+        self._folders[path] = self._removals
+
+    def remove(self, path: str) -> None:
+        for real in self.destinations(path, last=False):
+            self._removals += 1
+            removed = self._removed if values.is_literal(real) else self._removed_patterns
+            removed[real.rstrip("/")] = self._removals
 
     def may_be_folder(self, path: str) -> bool:
         return path in self._folders or (values.is_literal(path) and os.path.isdir(path))
@@ -116,11 +122,17 @@ class Disk:
         return values.is_literal(path) and os.path.isdir(path) and not self._is_removed(path, 0)
 
     def _is_removed(self, path: str, since: int) -> bool:
-        if not (removals := self.removals[since:]):
+        if self._removals == since:
             return False
-        self.budget.spend(len(removals) // 2)
-        forms = {self.resolve(path), self.resolve(path, last=False)}
-        return any(_holds(removal, form) for removal in removals for form in forms)
+        self.budget.spend(8 * len(self._removed_patterns))
+        patterns = [each for each, number in self._removed_patterns.items() if number > since]
+        for form in {self.resolve(path), self.resolve(path, last=False)}:
+            holders = accumulate(form.split("/"), "{}/{}".format)
+            if any(self._removed.get(holder, 0) > since for holder in holders):
+                return True
+            if any(_holds(pattern, form) for pattern in patterns):
+                return True
+        return False
 
     def link_at(self, path: str) -> tuple[str, ...]:
         """The targets that it may have, if the last name in the path is a link."""

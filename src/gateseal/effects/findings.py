@@ -1,7 +1,6 @@
 """The effects found so far in one action."""
 
 import os
-import re
 from typing import Literal
 
 from msgspec.structs import replace
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from gateseal.effects import values
 from gateseal.effects.disk import MOST_PATH_LENGTH, TELLING_NAME, Disk, is_possible, matcher
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import FOLDERS, NAME, STAR
 
 Place = Literal["here", "remote", "container"]
@@ -16,18 +16,22 @@ Place = Literal["here", "remote", "container"]
 # The steps that a policy will take to judge an effect, its path, and each wildcard in that.
 _STEPS_AN_EFFECT = 15
 _STEPS_A_PATH = 20
-_STEPS_A_WILDCARD = 250
+_STEPS_A_WILDCARD = 400
 
-_NOT_A_FILE = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)|/proc/self/fd/\d+")
+_NOT_A_FILE = lazy_pattern(
+    r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/\d+)|/proc/self/fd/\d+"
+)
 # The gate's own /proc/self is not the command's, so these two links are followed by hand.
-_PROCESS_LINK = re.compile(r"/proc/[^/]+/(root|cwd)(?=/|$)")
-_HOLE_IN_A_NAME = re.compile(f"(?<=[\\w-]){values.HOLE.pattern}+|(?<=\\w\\.){values.HOLE.pattern}+")
-_HOLE_BEFORE_EXTENSION = re.compile(
+_PROCESS_LINK = lazy_pattern(r"/proc/[^/]+/(root|cwd)(?=/|$)")
+_HOLE_IN_A_NAME = lazy_pattern(
+    f"(?<=[\\w-]){values.HOLE.pattern}+|(?<=\\w\\.){values.HOLE.pattern}+"
+)
+_HOLE_BEFORE_EXTENSION = lazy_pattern(
     f"(?<=[\\w.]/){values.HOLE.pattern}+(?=[\\w-]*\\.(log|txt|out|csv|md|png|bak|tmp)$)"
 )
-_EVERY_DOT_FILE = re.compile(f"/\\.({values.BRACKET}[!^]\\.\\]|{values.QUESTION}+)?{STAR}$")
-_HOST = re.compile(r"(?:[a-zA-Z][\w+.-]*://)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^/:?#\\]*)")
-_LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
+_EVERY_DOT_FILE = lazy_pattern(f"/\\.({values.BRACKET}[!^]\\.\\]|{values.QUESTION}+)?{STAR}$")
+_HOST = lazy_pattern(r"(?:[a-zA-Z][\w+.-]*://)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^/:?#\\]*)")
+_LOOPBACK = lazy_pattern(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 
 
 def host_of(address: str) -> str | None:
@@ -160,7 +164,7 @@ class Findings(Disk):
         if kind != "delete" and _NOT_A_FILE.fullmatch(path):
             return
         if kind == "delete":
-            self.removals += self.destinations(joined, last=False)
+            self.remove(joined)
         if not path.isascii() and (folder := _whole_folder(kind, joined, recursive)):
             path, joined, recursive = absolute(folder, "/"), folder, True
         # Deleting a link leaves its target alone.

@@ -1,11 +1,10 @@
 """What a recursive search reads, whether a host's tool or a program such as grep makes it."""
 
-import re
-
 from gateseal.effects import values
 from gateseal.effects.findings import Findings, absolute, is_within
+from gateseal.effects.patterns import lazy_pattern
 
-_ALTERNATIVES = re.compile(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
+_ALTERNATIVES = lazy_pattern(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 
 
 def follow_search(found: Findings, folder: str, cwd: str, filters: list[str]) -> None:

@@ -2,15 +2,16 @@
 
 import re
 
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import Unknowable
 
 MOST_CHARACTERS = 256 * 1024
 
-_TEXT_OR_COMMENT = re.compile(
+_TEXT_OR_COMMENT = lazy_pattern(
     r"""'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*(?!!).*?(?:\*/|\Z)""", re.DOTALL
 )
 # These count only where a statement can begin: `ON DELETE`, and the function TRUNCATE(), do not.
-_STATEMENT = re.compile(
+_STATEMENT = lazy_pattern(
     r"""(?:[;()\n]|\$\$|/\*!\d*|(?:begin|then|analyze|loop)\s)[ \t]*+
         (?: (drop)\s++\w
           | (truncate)\s++[^\s(]
@@ -21,11 +22,11 @@ _STATEMENT = re.compile(
           | (alter)\s++(?:user|role|system|table[^;]{0,200}?\sdrop)\s )""",
     re.VERBOSE,
 )
-_METHOD = re.compile(
+_METHOD = lazy_pattern(
     r"\.(drop\w*+|delete(?:many|one|(?=\(\)))|remove|updatemany|delete_all|destroy_all)\s*+(?:\(|$)"
 )
 _PHRASES = ("detach delete", "to program", "from program")
-_READING = re.compile(r"\s*+(select|show|explain|desc|pragma|with|\\[dlx]|\.(?!import|read)\w|$)")
+_READING = lazy_pattern(r"\s*+(select|show|explain|desc|pragma|with|\\[dlx]|\.(?!import|read)\w|$)")
 
 
 def destruction_in(query: str) -> str | None:

@@ -7,6 +7,7 @@ This is no interpreter. It follows literals through variables and joins into the
 import re
 
 from gateseal.effects import values
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.inline_calls import (
     JOBS,
@@ -31,16 +32,16 @@ _REPLACEMENT = "|".join(
     rf"\bs[{mark}](?:(?>[^\\{mark}\n]++|\\.)*+[{mark}]){{2}}(?![a-z]*e)" for mark in "/|#"
 )
 _TOKENS = {
-    "python": re.compile(rf"#[^\n]*|({_TOKEN})", re.S),
-    "javascript": re.compile(rf"//[^\n]*|({_TOKEN})", re.S),
-    "perl": re.compile(rf"(?<!\S)#[^\n]*|{_REPLACEMENT}|({_TOKEN})", re.S),
+    "python": lazy_pattern(rf"#[^\n]*|({_TOKEN})", re.S),
+    "javascript": lazy_pattern(rf"//[^\n]*|({_TOKEN})", re.S),
+    "perl": lazy_pattern(rf"(?<!\S)#[^\n]*|{_REPLACEMENT}|({_TOKEN})", re.S),
 }
-_INTERPOLATION = re.compile(r"\$ENV\{\w+\}|[$#]?\{([^{}]*)\}|\$(\w+)")
-_USES_GATESEAL = re.compile(
+_INTERPOLATION = lazy_pattern(r"\$ENV\{\w+\}|[$#]?\{([^{}]*)\}|\$(\w+)")
+_USES_GATESEAL = lazy_pattern(
     r"(?:import|from)\s+gateseal\.(cli|approval|keys|home|store|gate|web|__main__)"
     r"|run_module\(.gateseal"
 )
-_RUNS_WHAT_IT_FETCHES = re.compile(r"\.then\((eval\)|\(?\w+\)? ?=> ?eval\()")
+_RUNS_WHAT_IT_FETCHES = lazy_pattern(r"\.then\((eval\)|\(?\w+\)? ?=> ?eval\()")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MOST_DEPTH = 64
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell import zsh
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.state import State
@@ -31,18 +32,18 @@ _MOST_SEPARATORS = 16
 _OPEN, _COMMA, _CLOSE, _TILDE, _SPLIT, _QUOTED = "\ufde0\ufde1\ufde2\ufde3\ufde4\ufde5"
 _ACTIVATE = {"{": _OPEN, ",": _COMMA, "}": _CLOSE, "~": _TILDE}
 _SETTLE = {_QUOTED: "", _OPEN: "{", _COMMA: ",", _CLOSE: "}", _TILDE: "~", _SPLIT: " "}
-_BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
-_RANGE = re.compile(r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(\.\.-?\d+)?")
-_LEADING_TILDE = re.compile(f"^(\\w+=)?{_TILDE}([\\w.+-]*)(?=/|$)")
-_PROGRAM_BY_NAME = re.compile(f"={_QUOTED}?(?=[\\w.])")
-_ANY_DEPTH = re.compile(f"(?<![^/]){STAR}{{2,3}}(?=/)")
-_SPAN = re.compile(r"(\d{1,9})(?::(\d{1,9}))?")
+_BRACES = lazy_pattern(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
+_RANGE = lazy_pattern(r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(\.\.-?\d+)?")
+_LEADING_TILDE = lazy_pattern(f"^(\\w+=)?{_TILDE}([\\w.+-]*)(?=/|$)")
+_PROGRAM_BY_NAME = lazy_pattern(f"={_QUOTED}?(?=[\\w.])")
+_ANY_DEPTH = lazy_pattern(f"(?<![^/]){STAR}{{2,3}}(?=/)")
+_SPAN = lazy_pattern(r"(\d{1,9})(?::(\d{1,9}))?")
 _BLANKS = dict.fromkeys(" \t\n", _SPLIT)
-_FIELD = re.compile(f"[^{_SPLIT}]+")
-_ASSIGNED_IN_ARITHMETIC = re.compile(
+_FIELD = lazy_pattern(f"[^{_SPLIT}]+")
+_ASSIGNED_IN_ARITHMETIC = lazy_pattern(
     r"\b([A-Za-z_]\w*+)\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--)\s*([A-Za-z_]\w*)"
 )
-_HIDDEN_SUBSTITUTION = re.compile(r"\[[^\]]{0,200}(\$\(|`)")
+_HIDDEN_SUBSTITUTION = lazy_pattern(r"\[[^\]]{0,200}(\$\(|`)")
 
 _WORDS = "$ ! ? # - RANDOM SECONDS LINENO PPID BASHPID UID EUID EPOCHSECONDS HOSTNAME OSTYPE"
 _USUAL_VALUES = dict.fromkeys(_WORDS.split(), NAME) | {
@@ -131,7 +132,7 @@ class Expander:
         return variables[name] if name in variables else (self._inherited(name),)
 
     def assign(self, name: str, *elements: str) -> None:
-        self.budget.spend(self.state.steps_to_copy + len(elements))
+        self.budget.spend(2 * self.state.steps_to_copy + len(elements))
         self.state = self.state.assign(name, *elements)
 
     def is_array(self, name: str) -> bool:
@@ -342,7 +343,7 @@ class Expander:
         for element in elements:
             # Trimming tries every place to cut, with a pattern that has to be compiled.
             length = min(len(element) + 10 * len(operand), 10 * _MOST_TRIMMED_LENGTH)
-            self.budget.spend(20 + 3 * length + len(operand) // 16)
+            self.budget.spend(20 + 4 * length + len(operand) // 16)
             edited.append(_edited(element, operator, self._expand_start(operand)))
         return tuple(edited)
 

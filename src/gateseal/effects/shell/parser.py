@@ -8,6 +8,7 @@ import re
 
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.syntax import (
     Assignment,
@@ -39,24 +40,25 @@ _MOST_DELIMITER = 256
 _STEPS_TO_FIND_A_DELIMITER = 150
 _ANONYMOUS = "(anonymous)"
 _END = r"(?=[ \t\n;&|()<>]|\\\n[ \t]|\Z)"
-_BLANKS = re.compile(r"(?>[ \t]+|\\\n)*+(?:#[^\n]*)?")
-_KEYWORD = re.compile(
+_BLANKS = lazy_pattern(r"(?>[ \t]+|\\\n)*+(?:#[^\n]*)?")
+_KEYWORD = lazy_pattern(
     r"(?:if|then|elif|else|fi|while|until|do|done|for|select|case|esac|function|coproc|time"
     rf"|repeat|foreach|end|nocorrect|\[\[|[{{}}!]){_END}"
 )
 _ZSH_KEYWORDS = frozenset({"repeat", "foreach", "end", "nocorrect"})
 _ENDS_A_LIST = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "end", "}"})
-_TIME_OPTIONS = re.compile(rf"(?:[ \t]+-p{_END})?(?:[ \t]+--{_END})?")
-_COPROCESS_NAME = re.compile(r"[ \t]+\w+(?=[ \t]+[{(])")
-_END_OF_BRANCH = re.compile(r";;&?|;[&|]")
-_REDIRECT = re.compile(r"([0-9]*+|\{\w++\})(<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())|()(&>>?)")
-_ZSH_REDIRECT = re.compile(r"([0-9]?|\{\w++\})(>>&|&>>?(?=[|!])|>[>&]?(?=[|!]))[|!]?")
-_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*+|[1-9])(?:(\+?)=|\[(?=[^\n=]{0,500}\]\+?=))")
-_END_OF_TEST = re.compile(rf"\]\]{_END}")
-_IN = re.compile(r"in(?=[ \t\n;]|\Z)")
-_LOOP_VARIABLE = re.compile(rf"\w++{_END}")
-_PATTERN_IN_PARENTHESES = re.compile(r"\([^()\n]{0,200}+\)[^\s()]{0,200}+\)")
-_ONLY_PLAIN_WORDS = re.compile(r"[\w./-]{1,200}+(?: (?!=)[\w./:=,@%+-]{1,200}+){0,64}")
+_TIME_OPTIONS = lazy_pattern(rf"(?:[ \t]+-p{_END})?(?:[ \t]+--{_END})?")
+_COPROCESS_NAME = lazy_pattern(r"[ \t]+\w+(?=[ \t]+[{(])")
+_END_OF_BRANCH = lazy_pattern(r";;&?|;[&|]")
+_REDIRECT = lazy_pattern(r"([0-9]*+|\{\w++\})(<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())|()(&>>?)")
+_ZSH_REDIRECT = lazy_pattern(r"([0-9]?|\{\w++\})(>>&|&>>?(?=[|!])|>[>&]?(?=[|!]))[|!]?")
+_ASSIGNMENT = lazy_pattern(r"([A-Za-z_][A-Za-z0-9_]*+|[1-9])(?:(\+?)=|\[(?=[^\n=]{0,500}\]\+?=))")
+_END_OF_TEST = lazy_pattern(rf"\]\]{_END}")
+_IN = lazy_pattern(r"in(?=[ \t\n;]|\Z)")
+_LOOP_VARIABLE = lazy_pattern(rf"\w++{_END}")
+_PATTERN_IN_PARENTHESES = lazy_pattern(r"\([^()\n]{0,200}+\)[^\s()]{0,200}+\)")
+_PLAIN_ARGUMENTS = lazy_pattern(r"(?: *+(?!=)[\w./:=,@%+-]++(?=[ \n;&|)]|\Z)){1,64}+")
+_ONLY_PLAIN_WORDS = lazy_pattern(r"[\w./-]{1,200}+(?: (?!=)[\w./:=,@%+-]{1,200}+){0,64}")
 _NOTHING = Sequence([])
 
 
@@ -188,7 +190,7 @@ class _Parser(WordReader):
     # Compound commands
 
     def _command(self) -> Node:
-        self.step()
+        self.step(10)
         self._skip_blanks()
         keyword = self._keyword()
         if not (keyword or self.sees("(") or (self.sees("{") and self._opens_zsh_group())):
@@ -397,7 +399,12 @@ class _Parser(WordReader):
         words, may_assign = command.words, True
         while True:
             self.step()
-            if redirect := self._redirect():
+            if not may_assign and (plain := _PLAIN_ARGUMENTS.match(self.text, self.at)):
+                # Most arguments are plain, and are quicker taken together.
+                self.at, taken = plain.end(), plain[0].split()
+                self.step(len(taken))
+                words += taken
+            elif redirect := self._redirect():
                 command.redirects.append(redirect)
             elif (
                 may_assign
@@ -413,7 +420,8 @@ class _Parser(WordReader):
             else:
                 break
             end = self.at
-            self._skip_blanks()
+            if self._skip_blanks() == len(self.text) or self.text[self.at] in "\n;|)":
+                break
         if words and EMPTY_PARENTHESES.match(self.text, self.at):
             return self._function(words)
         if end == start:

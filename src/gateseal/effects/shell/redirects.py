@@ -1,10 +1,10 @@
 """What a command's redirects open, and where they leave its input and output."""
 
-import re
 from typing import NamedTuple
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.programs import Input
 from gateseal.effects.shell.expansion import Expander
 from gateseal.effects.shell.syntax import Redirect
@@ -12,7 +12,7 @@ from gateseal.effects.values import ANYTHING, FILE_TEXT
 
 ANOTHER_DESCRIPTOR = "/dev/stderr"
 
-_SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]*)")
+_SOCKET = lazy_pattern(r"/dev/(?:tcp|udp)/([^/]*)")
 _STANDARD_OUTPUT = ("/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 _STANDARD_ERROR = ("/dev/stderr", "/dev/fd/2", "/proc/self/fd/2")
 

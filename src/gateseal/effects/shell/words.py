@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.syntax import (
     Arithmetic,
@@ -23,37 +24,37 @@ MOST_DEPTH = 32
 
 MODIFIERS = "modifiers"
 """The operator of zsh's `$name:h`."""
-NUMBER_RANGE = re.compile(r"<\d*+-\d*+>")
-EMPTY_PARENTHESES = re.compile(r"[ \t]*+\([ \t]*+\)")
+NUMBER_RANGE = lazy_pattern(r"<\d*+-\d*+>")
+EMPTY_PARENTHESES = lazy_pattern(r"[ \t]*+\([ \t]*+\)")
 
-_PLAIN_WORD = re.compile(
+_PLAIN_WORD = lazy_pattern(
     r"(?!=[^\s=])[^ \t\n|&;()<>\\'\"`$*?\[{}~]++(?=[ \t\n|&;)]|[<>](?![(\d-])|\Z)"
 )
-_UNQUOTED = re.compile(r"[^ \t\n|&;()<>\\'\"`$]+")
-_IN_QUOTES = re.compile(r'[^\\"`$]+')
-_SIMPLE_EXPANSION = re.compile(
+_UNQUOTED = lazy_pattern(r"[^ \t\n|&;()<>\\'\"`$]+")
+_IN_QUOTES = lazy_pattern(r'[^\\"`$]+')
+_SIMPLE_EXPANSION = lazy_pattern(
     r"""(\\[^\0] | \$\{\w[\w :./%\#-]*+\}
     | \$(?:[A-Za-z_][A-Za-z0-9_]*+|[0-9@*\#?$!-](?!\w))(?!\\\n|\[|:[A-Za-z])
     | \$\([\w :./%+=,|-]*+\) | `[\w :./%+=,|-]*+` | \$\(\([\w */%+-]*+\)\))""",
     re.VERBOSE,
 )
-_PASSAGE = re.compile(
+_PASSAGE = lazy_pattern(
     rf"(?>[^\\`$]++ | \$(?=[\s.,/'\")]) | {_SIMPLE_EXPANSION.pattern}){{1,2000}}", re.VERBOSE
 )
-_IN_BRACKETS = re.compile(r"[^\\'\"`$(){}\[\]]+")
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
-_PREFIX = re.compile(r"[#!+](?=[\w@*]|\$[{(])|")
-_BRACED_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-]|(?=:)")
-_OPERATOR = re.compile(r"::=|:?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|:[#|*^/]?|[@*]|(?=\})")
-_ZSH_FLAGS = re.compile(r"(?:\((?:[^()]|\([^()]{0,16}+\)){0,64}+\))?[=~^]*+")
-_ZSH_NAME = re.compile(r"([=~^]*+)([#+]?)([A-Za-z_][A-Za-z0-9_]*+|[0-9]++|[@*])")
-_ZSH_SUBSCRIPT = re.compile(r"\[[^\]\n\"']{1,200}+\]")
-_ZSH_MODIFIERS = re.compile(
+_IN_BRACKETS = lazy_pattern(r"[^\\'\"`$(){}\[\]]+")
+_NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
+_PREFIX = lazy_pattern(r"[#!+](?=[\w@*]|\$[{(])|")
+_BRACED_NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-]|(?=:)")
+_OPERATOR = lazy_pattern(r"::=|:?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|:[#|*^/]?|[@*]|(?=\})")
+_ZSH_FLAGS = lazy_pattern(r"(?:\((?:[^()]|\([^()]{0,16}+\)){0,64}+\))?[=~^]*+")
+_ZSH_NAME = lazy_pattern(r"([=~^]*+)([#+]?)([A-Za-z_][A-Za-z0-9_]*+|[0-9]++|[@*])")
+_ZSH_SUBSCRIPT = lazy_pattern(r"\[[^\]\n\"']{1,200}+\]")
+_ZSH_MODIFIERS = lazy_pattern(
     r"(?::[gfw]*+(?:[aAcehlPqQrtu]|[FW]\W|s([^\s\"'])(?:(?!\1)[^\s\"']){1,200}+\1"
     r"(?:(?!\1)[^\s\"';&|<>()$`\\]){0,200}+\1?))++"
 )
-_BACKQUOTED = re.compile(r"((?>[^\\`]++|\\.)*+)`", re.S)
-_ANSI_QUOTED = re.compile(r"((?>[^\\']++|\\.)*+)'", re.S)
+_BACKQUOTED = lazy_pattern(r"((?>[^\\`]++|\\.)*+)`", re.S)
+_ANSI_QUOTED = lazy_pattern(r"((?>[^\\']++|\\.)*+)'", re.S)
 _ESCAPABLE_IN_DOCUMENT = "$`\\"
 _CLOSERS = {"(": ")", "[": "]"}
 
@@ -183,7 +184,7 @@ class WordReader(ABC):
         """What stands in `((...))`, unless those turn out to be two subshells."""
         start = self.at
         if self.take("(("):
-            self.step(12)
+            self.step(40)
             depth = self.depth
             try:
                 expression = self.until(")", quoted=True)

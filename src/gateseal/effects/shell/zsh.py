@@ -10,16 +10,19 @@ from typing import NamedTuple
 
 from gateseal.effects import values
 from gateseal.effects.findings import absolute
+from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import Unknowable
 
 Elements = tuple[str, ...]
 
-_SUBSCRIPT = re.compile(r"(-?\d{1,9})(?:,(-?\d{1,9}))?")
-_MODIFIER = re.compile(r":([gfw]*)(?:([aAcehlPqQrtu])(?!\d)|s(.)((?:(?!\3).)+)\3((?:(?!\3).)*)\3?)")
-_EXTENSION = re.compile(r"\.([^./]*+)$")
+_SUBSCRIPT = lazy_pattern(r"(-?\d{1,9})(?:,(-?\d{1,9}))?")
+_MODIFIER = lazy_pattern(
+    r":([gfw]*)(?:([aAcehlPqQrtu])(?!\d)|s(.)((?:(?!\3).)+)\3((?:(?!\3).)*)\3?)"
+)
+_EXTENSION = lazy_pattern(r"\.([^./]*+)$")
 _DELIMITED = r"(?:\{[^}]*+\}|\[[^\]]*+\]|\([^)]*+\)|<[^>]*+>|(?P<mark>[^{\[(<]).*?(?P=mark))"
-_FLAG = re.compile(rf"([sj])({_DELIMITED})|.", re.S)
-_QUALIFIER = re.compile(
+_FLAG = lazy_pattern(rf"([sj])({_DELIMITED})|.", re.S)
+_QUALIFIER = lazy_pattern(
     rf"(?P<verb>[oO]?e|P|[fug](?![-+=\d]))(?P<text>{_DELIMITED})|[oO]?\+(?P<function>\w+)"
     r"|[oO][nLlamcdN]|[amcLldfugY][A-Za-z]?[-+=]?\d+|\[[^\]]*+\]|%[bc]?|#q"
     r"|(?P<letter>[-/F.@=p*rwxAIERWXsStUG^MTNDn,])",
