@@ -199,3 +199,16 @@ def test_a_command_with_a_zero_byte_is_a_finding(home, scope):
     file.write_text(file.read_text().replace("/.gateseal", "/\\u0000"))
 
     assert "problem claude: The hook in" in faults(home)
+
+
+@pytest.mark.parametrize("name", ["claude", "gemini"])
+def test_entries_as_the_last_release_wrote_them_still_guard(home, name):
+    file = install(name, home, "project")
+    settings = json.loads(file.read_text())
+    settings["hooks"].pop("PermissionRequest", None)
+    for [group] in settings["hooks"].values():
+        group["hooks"][0].pop("env", None)
+    file.write_text(json.dumps(settings))
+
+    assert diagnose(home, None, Places.here()).level == "guarded"
+    assert ("too old to answer" in faults(home)) == (name == "claude")

@@ -57,7 +57,8 @@ def test_a_cycle_does_real_work_and_each_call_is_judged_once(
 ):
     host = RealHost(name, user_home)
     (temporary := host.scratch / "tmp").mkdir()
-    host.variables["TMPDIR"] = str(temporary)
+    # As in GitHub Actions, where Gemini CLI keeps most variables from its hooks.
+    host.variables |= {"TMPDIR": str(temporary), "GITHUB_SHA": "0" * 40}
     if installed:
         host.gateseal("install", name)
     calls = [prompted(host, WORK), prompted(host, "sudo touch held")]

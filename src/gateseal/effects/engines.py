@@ -42,6 +42,16 @@ class Engine(Struct, frozen=True, kw_only=True):
     risky_commands: Mapping[str, tuple[str, str]] = {}
     """A risk, and a few words on it, by subcommand. That may be two words."""
     settings_file: str
+    home_variable: str = ""
+    """Stands for the whole home folder, where others stand for the engine's own."""
+    one_setting: str = ""
+    """These take one setting, as KEY=VALUE."""
+    start_folder: str = ""
+    """These name the folder that it works in."""
+    takes_flags_as_values: bool = False
+    """A flag gets the next word as its value, even if that looks like a flag."""
+    respells_flags: bool = False
+    """It also takes `--approvalMode` for `--approval-mode`, and `--y` for `-y`."""
 
     def arities(self) -> dict[str, Arity]:
         groups: dict[Arity, str] = {
@@ -100,6 +110,7 @@ _CLAUDE = Engine(
         **dict.fromkeys(("update", "upgrade", "install"), _REPLACES_ITSELF),
     },
     settings_file="~/.claude/settings.json",
+    takes_flags_as_values=True,
 )
 _CODEX = Engine(
     name="codex",
@@ -135,6 +146,8 @@ _CODEX = Engine(
         **dict.fromkeys(("app-server", "remote-control", "exec-server"), _TAKES_ORDERS),
     },
     settings_file="~/.codex/config.toml",
+    one_setting="-c --config",
+    start_folder="-C --cd",
 )
 _GEMINI = Engine(
     name="gemini",
@@ -156,6 +169,8 @@ _GEMINI = Engine(
         GEMINI_CLI_TRUSTED_FOLDERS_PATH""",
     other_commands="mcp extensions extension skills skill hooks hook gemma models",
     settings_file="~/.gemini/settings.json",
+    home_variable="GEMINI_CLI_HOME",
+    respells_flags=True,
 )
 # These two come from documentation and other people's reports; neither program was run.
 _CURSOR = Engine(
@@ -328,7 +343,7 @@ def _meaning(engine: Engine, name: str, value: str) -> tuple[str, str | None]:
             value,
         )
         return "hooks" if off else "", mode[1] if mode else None
-    if engine is _CODEX and name in ("-c", "--config"):
+    if name in engine.one_setting.split():
         key, _, setting = (side.strip().strip("\"'") for side in value.partition("="))
         if key.rpartition(".")[2] == "sandbox_mode":
             return "", setting
@@ -365,8 +380,7 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
         for name, attached in _flags_in(word, engine, arities):
             arity = arities.get(name)
             taken = [] if attached is None else [attached]
-            # Claude Code gives a flag its value even if that looks like a flag; the others do not.
-            greedy = arity in ("one", "many") and engine is _CLAUDE
+            greedy = arity in ("one", "many") and engine.takes_flags_as_values
             while words and arity not in (None, "none") and attached is None:
                 if (taken and arity != "many") or (words[-1][:1] == "-" and (taken or not greedy)):
                     break
@@ -381,8 +395,7 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
 def _flags_in(word: str, engine: Engine, arities: dict[str, Arity]) -> list[tuple[str, str | None]]:
     if word.startswith("--"):
         name, equals, value = word.partition("=")
-        if engine is _GEMINI:
-            # It also takes `--approvalMode`, and `--y` for `-y`.
+        if engine.respells_flags:
             name = re.sub("[A-Z]", lambda capital: "-" + capital[0].lower(), name)
             name = name[1:] if len(name) == 3 else name
         return [(name, value if equals else None)]

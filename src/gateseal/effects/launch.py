@@ -49,7 +49,7 @@ def variables_of(program: str, environment: Mapping[str, str], home: str) -> dic
         for name in names.split()
         if (value := environment.get(name, "")).lower() not in OFF
         and name != "HOME"
-        and os.path.normpath(value) != (home if name == "GEMINI_CLI_HOME" else usual)
+        and os.path.normpath(value) != (home if name == engine.home_variable else usual)
     }
 
 
@@ -197,10 +197,10 @@ class _StrictReading:
             # A sandboxed agent can have this judged too, and must learn nothing of a hidden file.
             keys = list(self._settings(engine, value))
             yield from keys if value.lstrip().startswith("{") else [name] * bool(keys)
-        elif name in ("-c", "--config") and engine.name == "codex":
+        elif name in engine.one_setting.split():
             key = value.partition("=")[0].strip()
             yield from _not_plain(engine, key or name)
-        elif name in ("-C", "--cd") and engine.name == "codex":
+        elif name in engine.start_folder.split():
             folder = os.path.realpath(absolute(value.replace("\0", ""), self._cwd))
             project = self._found.surroundings.project
             yield from () if is_within(folder, project and os.path.realpath(project)) else [name]

@@ -390,6 +390,13 @@ class Survey(Struct, frozen=True):
             if entry.event == self.host.before and not entry.ingests
         ]
 
+    def flags(self, *names: str) -> list[tuple[str, str | None]]:
+        """Each use of these on the command line, in order, with its value."""
+        from gateseal.effects.launch import read_launch  # which a hook has no need to load
+
+        given = read_launch(self.argv).flags if self.argv else []
+        return [(name, value) for name, value in given if name in names]
+
     def every_file(self) -> list[tuple[Scope, SettingsFile]]:
         return [(scope, file) for scope, files in self.files.items() for file in files]
 

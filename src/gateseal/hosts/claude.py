@@ -12,7 +12,6 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from gateseal.effects.launch import read_launch
 from gateseal.gate import Caller, Gatekeeper, Keeper
 from gateseal.home import Home
 from gateseal.hosts.base import (
@@ -33,7 +32,7 @@ from gateseal.hosts.handlers import client_in, is_intact
 from gateseal.hosts.settings import Entry, Handler, SettingsFile, hooks_in, with_hooks_added
 from gateseal.policy import PolicySource
 
-_OFF_VARIABLES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+_OFF_VARIABLES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_RESTRICTED")
 _HANDLER_TYPES = ("command", "prompt", "agent", "mcp_tool", "http")
 _Mode = Literal["default", "manual", "acceptEdits", "auto", "dontAsk", "plan", "bypassPermissions"]
 # One value of another type makes it drop the whole file.
@@ -145,8 +144,8 @@ class Claude(Host):
             if _is_on(found.places.environment.get(name)):
                 yield Switch("the environment", name)
         source = "local" if gate.file.path.name == "settings.local.json" else scope
-        for sources in read_launch(found.argv).values("--setting-sources") if found.argv else ():
-            if source not in sources:
+        for _, sources in found.flags("--setting-sources"):
+            if source not in (sources or ""):
                 yield Switch("the command line", "--setting-sources")
 
     def bring(
@@ -154,7 +153,7 @@ class Claude(Host):
     ) -> None:
         """Only the last `--settings` counts, so the user's own is merged into this one."""
         argv, file, own = brought.argv, folder / "settings.json", SettingsFile(Path("--settings"))
-        for given in read_launch(argv).values("--settings"):
+        for given in filter(None, (value for _, value in found.flags("--settings"))):
             own = own.with_text(given) if given.lstrip().startswith("{") else own.read(Path(given))
             for place, word in enumerate(argv):
                 if word == f"--settings={given}":

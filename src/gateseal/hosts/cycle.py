@@ -13,6 +13,7 @@ from gateseal.hosts.base import Brought, Survey
 from gateseal.hosts.doctor import first_problem
 from gateseal.hosts.handlers import client_in, handlers_for
 from gateseal.hosts.settings import Entry, Handler, SettingsFile
+from gateseal.policy import Policy
 from gateseal.policy.settings import HookSettings
 
 
@@ -42,14 +43,14 @@ def why_ungated(found: Survey) -> str | None:
 
 @contextmanager
 def bringing(
-    found: Survey | None, argv: Sequence[str], home: Home, settings: HookSettings
+    found: Survey | None, argv: Sequence[str], home: Home, policy: Policy
 ) -> Iterator[Brought]:
     """No file of the user's is changed. `found` is None for an engine that has no hooks."""
-    brought = Brought(list(argv))
+    brought, settings = Brought(list(argv)), policy.settings.hooks
     if found is None or settings == HookSettings() or not read_launch(argv).starts_agent:
         yield brought
         return
-    host, handlers = found.host, _missing(found, home) if settings.bring else {}
+    host, handlers = found.host, _missing(found, home, policy) if settings.bring else {}
     if handler := handlers.get(host.before):
         brought.has_hook = True
         gate = Entry(SettingsFile(Path()), host.before, (), handler)
@@ -64,9 +65,9 @@ def bringing(
         yield brought
 
 
-def _missing(found: Survey, home: Home) -> dict[str, Handler]:
+def _missing(found: Survey, home: Home, policy: Policy) -> dict[str, Handler]:
     """Only for events that no installed hook takes to this gate, so that none comes twice."""
-    handlers = handlers_for(found.host, None, home, None, ingest=False)
+    handlers = handlers_for(found.host, None, home, policy.name, ingest=False)
     for scope, gate in found.gates:
         client = client_in(found.host, gate.command)
         elsewhere = bool(client) and os.path.realpath(client[5]) != os.path.realpath(home.path)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from gateseal.action import Action
-from gateseal.effects.launch import read_launch
 from gateseal.effects.password import with_password, without_password
 from gateseal.errors import InputError
 from gateseal.files import MB, read_text
@@ -105,7 +104,9 @@ class Gemini(Host):
         return Path(variable, ".gemini")
 
     def handler(self, command: str, name: str, seconds: int) -> Handler:
-        return {"name": name, "type": "command", "command": command, "timeout": seconds * 1000}
+        # In GitHub Actions it gives a hook no variable that it does not know, unless named here.
+        cycle = {"GATESEAL_CYCLE": "${GATESEAL_CYCLE:-none}"}
+        return {"name": name, **super().handler(command, name, seconds * 1000), "env": cycle}
 
     def defaults(self, scope: Scope) -> Mapping[Keys, object]:
         return {("hooksConfig", "enabled"): True} if scope == "managed" else {}
@@ -154,9 +155,8 @@ class Gemini(Host):
                 variable, place = values[-1] if values else None, str(file)
         if variable and variable.strip():
             yield place, _SANDBOX_VARIABLE, variable.strip().lower()
-        for name, value in reversed(read_launch(found.argv).flags if found.argv else ()):
-            if name in ("-s", "--sandbox", "--no-sandbox"):
-                yield "the command line", name, name != "--no-sandbox" and value != "false"
+        for name, value in reversed(found.flags("-s", "--sandbox", "--no-sandbox")):
+            yield "the command line", name, name != "--no-sandbox" and value != "false"
         for settings in self._by_precedence(found):
             if (choice := settings.get("tools", "sandbox")) is not None:
                 yield str(settings.path), '"tools": "sandbox"', choice
@@ -225,7 +225,7 @@ class Gemini(Host):
         rule.write_text(_RULE.format(password=brought.password))
         brought.shown[rule] = rule
         paths = [str(rule)]
-        if not read_launch(brought.argv).values("--policy"):  # the flag replaces the user's rules
+        if not found.flags("--policy"):  # the flag replaces the user's rules
             named = (file.get("policyPaths") for file in self._by_precedence(found))
             own = next((each for each in named if isinstance(each, list)), None)
             paths += map(str, own or [found.places.folder(self) / "policies"])

@@ -50,7 +50,8 @@ def is_intact(host: Host, entry: Entry) -> bool:
     same_python &= os.path.realpath(client[0]) == os.path.realpath(sys.executable)
     expected = _around(client, host, entry.file.path).get(entry.event, {})
     found = {name: value for name, value in entry.handler.items() if name != "statusMessage"}
-    return same_python and found == expected
+    as_first_released = {name: value for name, value in expected.items() if name != "env"}
+    return same_python and found in (expected, as_first_released)
 
 
 def client_in(host: Host, command: str) -> list[str]:

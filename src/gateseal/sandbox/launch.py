@@ -141,7 +141,7 @@ class Launcher:
         request, gate = self._request, self._gate
         if gate is None:
             return nullcontext(Brought(list(request.argv)))
-        return bringing(request.hooks, request.argv, gate.home, self._hook_settings)
+        return bringing(request.hooks, request.argv, gate.home, gate.policy.current())
 
     @contextmanager
     def _confinement(self, seq: int, brought: Brought) -> Iterator[Confinement]:
