@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from support import GATESEAL
 from support.launch import eventually, put
 
 pytestmark = pytest.mark.usefixtures("isolation")
@@ -237,6 +238,26 @@ def test_what_the_settings_already_point_at_is_protected(start, project):
     run.does("touch .githooks/pre-push")
     run.end()
     assert sorted(os.listdir(project / ".githooks")) == [".gitignore", "pre-commit"]
+
+
+def test_a_remote_cannot_be_turned_into_a_folder_of_the_engines(start):
+    sh("git remote add origin https://example.com/a; git config branch.main.remote origin")
+    sh("git remote add spare https://example.com/b")
+    run = start()
+    run.does("git config --unset remote.origin.url; git remote remove spare")
+    run.does("git remote add mine ./mine; mkdir .git/remotes; echo URL: mine > .git/remotes/spare")
+    assert "Set aside as .git/remotes" in run.end()
+    assert sh("git remote; git config remote.origin.url") == "origin\nhttps://example.com/a\n"
+
+
+def test_the_gate_judges_a_push_by_the_settings_that_git_has_inside(start, project):
+    sh("git switch -qc topic; git remote add origin https://example.com/a")
+    call = {"hook_event_name": "PreToolUse", "cwd": str(project), "tool_name": "Bash"}
+    put(project / "call.json", json.dumps(call | {"tool_input": {"command": "git push"}}))
+    run, ask = start(), f"{GATESEAL} hook claude < call.json"
+    run.does(ask)
+    run.does("git config remote.origin.push +HEAD:main")
+    assert "git-shared-history" in run.tries(ask)[1]
 
 
 def test_a_policy_can_hand_over_the_settings(start, policy):

@@ -23,6 +23,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     """The rest of what Gateseal depends on: its installation, and the policy files in use."""
     variables: tuple[tuple[str, str], ...] = ()
     """The caller's variables that move a place which rules name. See `relocations.py`."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """Git's settings files that a sandbox has copies of: each real path, and the copy's."""
 
 
 class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):

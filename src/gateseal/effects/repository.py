@@ -25,7 +25,7 @@ def work_tree(folder: str) -> str | None:
     return None
 
 
-def git_file(folder: str, name: str) -> str:
+def git_file(folder: str, name: str, copies: tuple[tuple[str, str], ...] = ()) -> str:
     """The text of a file such as HEAD in the repository around `folder`, or nothing."""
     tree = work_tree(folder)
     if tree is None:
@@ -35,7 +35,8 @@ def git_file(folder: str, name: str) -> str:
         git = os.path.join(tree, pointer.removeprefix("gitdir:").strip())
         if name != "HEAD":
             git = os.path.join(git, small_file(git + "/commondir").strip())
-    return small_file(os.path.join(git, name))
+    path = os.path.join(git, name)
+    return small_file(dict(copies).get(os.path.realpath(path), path) if copies else path)
 
 
 def current_branch(folder: str) -> str | None:

@@ -68,6 +68,8 @@ class Caller(Struct, frozen=True, kw_only=True):
 
     sandboxed: bool = False
     """It reached the gate through an isolated run's socket."""
+    copies: tuple[tuple[str, str], ...] = ()
+    """See `Surroundings.copies`."""
 
     patience: float = float("inf")
     """Seconds that a held call can wait before its host gives up on it."""

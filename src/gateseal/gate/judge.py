@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, TypedDict
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -140,9 +141,10 @@ def surroundings_for(
     home: Home, policy: Policy, caller: Caller, project: str | None
 ) -> Surroundings:
     variables = variables_in(caller.environment)
-    return _surroundings(
+    around = _surroundings(
         home.path, tuple(policy.files), caller.user_home, caller.temporary, variables, project
     )
+    return msgspec.structs.replace(around, copies=caller.copies) if caller.copies else around
 
 
 def judge(policy: Policy, action: Action, surroundings: Surroundings) -> Ruling:

@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gateseal.adapters.service import serving_run
 from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
@@ -115,6 +117,7 @@ class Sandbox:
                 raise
             news = stack.enter_context(afterwards(tidy, self.notes))
             command = [self._program, *_NAMESPACES, "--info-fd", str(news), *map(str, words), "--"]
+            caller = replace(caller, copies=plan.git.copies)
             advise = partial(explain, plan)
             with serving_run(keeper, caller, scratch / "gate", advise):
                 yield Confinement(command, self.wall, (news,), partial(self._link, scratch, links))

@@ -5,6 +5,7 @@ A cache holds code that is later run unchecked, in any project, so it cannot sim
 
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateseal import locks
+from gateseal.sandbox.git_settings import bytes_in
 from gateseal.sandbox.mounts import Mounts, real
 from gateseal.text import sha256
 
@@ -76,6 +78,14 @@ def plan_caches(
         mounts.table[folder], mounts.to_create[folder] = "cache", None
         planned[folder] = cache.written.split()
     return planned
+
+
+def pnpm_variables(project: Path) -> dict[str, str]:
+    """pnpm would choose a store on the project's mount, and then refuse what another installed."""
+    installed = (bytes_in(project / "node_modules/.modules.yaml") or b"").decode(errors="replace")
+    found = re.search(r'storeDir"?: "?(/[^"\n\0]{1,1000})/v\d+', installed)
+    names = ("pnpm_config_store_dir", "npm_config_store_dir")
+    return dict.fromkeys(names, found[1]) if found else {}
 
 
 @contextmanager

@@ -9,21 +9,23 @@
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gateseal.effects.repository import small_file
 from gateseal.errors import GatesealError
 from gateseal.sandbox.cleanup import is_placeholder
-from gateseal.sandbox.git_settings import Git, Settings, patiently
+from gateseal.sandbox.git_settings import Git, Settings, bytes_in, patiently
 from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 
 _OVERLOOKED = "gateseal-overlooked"
 """In a git folder: lists of the tracked files on which runs have set the skip-worktree bit."""
 _SIGNS_OF_A_FOLDER = ("HEAD", "commondir", "objects")
+_OLD_REMOTES = ("branches", "remotes")
+"""Folders in which git still looks for a remote's address."""
 _SUBMODULE = "160000"
 _MOST_NAMED = 8
 
@@ -98,6 +100,10 @@ class Repositories:
 
     def is_copied(self, path: Path) -> bool:
         return path in self._configs
+
+    @property
+    def copies(self) -> tuple[tuple[str, str], ...]:
+        return tuple((str(real(config)), str(copy.file)) for config, copy in self._copies.items())
 
     def prepare(self, copies: Path, inside: Path) -> dict[Path, Path]:
         """Make the copies in a folder that will be at `inside`. Gives the links to put in place."""
@@ -184,7 +190,8 @@ class Repositories:
         # its own folder does nothing, except that git could then no longer lock a reftable.
         if not (folder / "reftable").is_dir() or common != folder:
             self._cover(folder / "commondir", b"./\n")
-        self._cover(folder / "gitdir")
+        for path in (folder / "gitdir", *map(common.joinpath, _OLD_REMOTES)):
+            self._cover(path)
         if tree is None and common == folder and not folder.is_relative_to(self._project):
             self._cover(folder / "HEAD")  # these are the main worktree's
             self._cover(folder / "index")
@@ -232,7 +239,7 @@ class Repositories:
     def _ignored(self, folder: Path, tree: Path) -> bytes:
         named = self._effective[folder].get("core.excludesfile")
         usual = tree / self._expanded(named) if named else self._own_settings / "ignore"
-        text = small_file(str(usual)) if self._mounts.is_visible(usual) else ""
+        text = _text_in(usual) if self._mounts.is_visible(usual) else ""
         # pnpm keeps its store in the project when its usual one is on another mount.
         return os.fsencode(f"{text}\n.pnpm-store/\n") + _patterns(self._unseen(tree))
 
@@ -306,23 +313,25 @@ class Repositories:
         mounts = self._mounts
         if not (mounts.is_engines(folder) and self._git.program):
             return
-        for name in ("commondir", "config", "config.worktree", "hooks"):
+        for name in ("commondir", "config", "config.worktree", "hooks", *_OLD_REMOTES):
             path, kept = folder / name, None
             if not mounts.is_engines(real(path)) or self._is_named(path) or not path.exists():
                 continue
             if name == "commondir":
                 is_inert = _common_of(folder) == folder or folder.parent.name == "worktrees"
-            elif name == "hooks":
-                is_inert = all(each.suffix == ".sample" for each in path.glob("*"))
+            elif name in ("hooks", *_OLD_REMOTES):
+                is_listed = path.is_dir() and os.access(path, os.R_OK)
+                is_inert = is_listed and all(each.suffix == ".sample" for each in path.iterdir())
             else:
                 settings = self._git.read(path)
                 kept = self._git.fit_for_a_new_repository(settings or {}, folder, tree)
                 is_inert = kept == settings
             if not is_inert:
+                folder.chmod(folder.stat().st_mode | stat.S_IWUSR)
                 aside = path.rename(f"{path}.untrusted-{os.urandom(3).hex()}")
                 self._git.write(path, kept or {})
                 yield f"Set aside as {self._short(aside)}, since git could run what it names."
-        plan = small_file(str(folder / "rebase-merge/git-rebase-todo"))
+        plan = _text_in(folder / "rebase-merge/git-rebase-todo")
         if re.search(r"^\s*(x|exec)\s", plan, re.MULTILINE):
             yield f"A rebase in {self._short(folder)} is unfinished, and would run commands."
 
@@ -334,23 +343,23 @@ class Repositories:
 
 
 def _folder_of(tree: Path) -> Path | None:
-    pointer = _line_in(tree / ".git")
+    pointer = _text_in(tree / ".git")
     folder = tree / (pointer.removeprefix("gitdir: ") if pointer else ".git")
     return real(folder) if os.path.isdir(folder) else None
 
 
 def _common_of(folder: Path) -> Path:
-    return real(folder / _line_in(folder / "commondir"))
+    return real(folder / _text_in(folder / "commondir"))
 
 
 def _tree_of(folder: Path) -> Path | None:
     """Of a linked worktree's folder."""
-    pointer = _line_in(folder / "gitdir")
+    pointer = _text_in(folder / "gitdir")
     return real((folder / pointer).parent) if pointer else None
 
 
-def _line_in(file: Path) -> str:
-    return small_file(str(file)).rstrip("\r\n").partition("\0")[0]
+def _text_in(file: Path) -> str:
+    return os.fsdecode(bytes_in(file) or b"").rstrip("\r\n").partition("\0")[0]
 
 
 def _folders_in(top: Path) -> Iterator[Path]:

@@ -4,6 +4,7 @@ Git has dozens of settings that name a command, and gains more. So nothing is ca
 it is listed here, with a value of the listed shape.
 """
 
+import itertools
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ import stat
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gateseal.errors import GatesealError
@@ -21,7 +22,7 @@ from gateseal.sandbox.mounts import Mounts, real
 Settings = dict[str, list[str]]
 
 _LARGEST = 1 * MB
-_MOST_CHANGES = 1000
+_MOST_CHANGES, _MOST_VALUES = 1000, 10
 _PATIENCE_SECONDS, _LOCK_TRIES, _LOCK_PAUSE_SECONDS = 60, 40, 0.05
 
 _NAME, _WORD, _TEXT = r"\w[\w./@+#-]*", r"[\w-]*", r"[^\x00-\x1f\x7f]*"
@@ -88,12 +89,7 @@ class Git:
 
     def read(self, file: Path) -> Settings | None:
         """One file's own settings. It may be anything that the engine cared to put there."""
-        try:
-            with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
-                is_file = stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
-                if not is_file or len(text := stream.read(_LARGEST + 1)) > _LARGEST:
-                    return None
-        except OSError:
+        if file.is_symlink() or (text := bytes_in(file)) is None:
             return None
         listed = self("config", "--file", "-", "--no-includes", "--list", "-z", input=text)
         if listed is None:
@@ -112,6 +108,7 @@ class Git:
 
     def harmless(self, settings: Settings, tree: Path, remotes: Settings) -> Settings:
         """Those of `settings` that are safe. `remotes` has the addresses that are set already."""
+        settings = dict(itertools.islice(settings.items(), _MOST_CHANGES))
 
         def is_safe(key: str, value: str) -> bool:
             shape = next((_HARMLESS[each] for each in _HARMLESS if re.fullmatch(each, key)), None)
@@ -124,13 +121,23 @@ class Git:
             named = settings.get(url) and all(is_safe(url, each) for each in settings[url])
             return bool(value == "." or named or remotes.get(url))
 
-        return {
+        safe = {
             key: values
-            for key, values in list(settings.items())[:_MOST_CHANGES]
+            for key, values in settings.items()
             if any(re.fullmatch(each, key) for each in _HARMLESS)
-            and len(values) <= _MOST_CHANGES
+            and len(values) <= _MOST_VALUES
             and all(is_safe(key, value) for value in values)
         }
+        # A remote is kept whole or not at all, and is not taken from under a branch that uses it.
+        after = remotes | safe
+        used = {name for key in after if key.endswith(("remote", "default")) for name in after[key]}
+        for url in filter(re.compile(r"remote\..+\.url").fullmatch, settings):
+            name = url.removeprefix("remote.").removesuffix(".url")
+            if url not in safe or (
+                not safe[url] and (name in used or os.path.lexists(tree / name))
+            ):
+                safe = {key: safe[key] for key in safe if not key.startswith(f"remote.{name}.")}
+        return safe
 
     def fit_for_a_new_repository(self, settings: Settings, folder: Path, tree: Path) -> Settings:
         kept = {key: values for key, values in settings.items() if _STRUCTURE.fullmatch(key)}
@@ -161,6 +168,14 @@ class Git:
         return real(path) in mounts.named or not any(
             mounts.is_engines(each) for each in (path, Path(f"{path}.git"))
         )
+
+
+def bytes_in(file: Path) -> bytes | None:
+    """None unless it is an ordinary file, and not too large."""
+    with suppress(OSError), open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:
+        if stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+            return text if len(text := stream.read(_LARGEST + 1)) <= _LARGEST else None
+    return None
 
 
 def patiently() -> Iterator[None]:

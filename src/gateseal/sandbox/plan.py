@@ -13,7 +13,7 @@ from gateseal.effects import Surroundings
 from gateseal.hosts import HOSTS, Host, Places
 from gateseal.hosts.base import State
 from gateseal.policy import Policy
-from gateseal.sandbox.caches import EMPTY_SETTINGS, plan_caches
+from gateseal.sandbox.caches import EMPTY_SETTINGS, plan_caches, pnpm_variables
 from gateseal.sandbox.git import Repositories
 from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 from gateseal.sandbox.ruled_paths import RuledPaths, is_channel, is_closed
@@ -84,7 +84,7 @@ class Plan:
     def environment_inside(self, outside: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in outside.items() if name not in _SOCKET_VARIABLES}
         moved = ["TMPDIR", *(name for name in _TEMPORARY_VARIABLES if name in outside)]
-        return kept | dict.fromkeys(moved, self._system.private[0])
+        return pnpm_variables(self.project) | kept | dict.fromkeys(moved, self._system.private[0])
 
     def _open_workspaces(self) -> list[Path]:
         mounts = self.mounts

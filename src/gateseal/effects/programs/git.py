@@ -79,7 +79,8 @@ def _skips_hooks(call: Call, settings: dict[str, str]) -> bool:
 
 def _configured(call: Call, section: str, key: str) -> str | None:
     """A setting from the repository's configuration, or else the user's."""
-    own = repository.git_file(call.cwd, "config") if values.is_literal(call.cwd) else ""
+    copies = call.found.surroundings.copies
+    own = repository.git_file(call.cwd, "config", copies) if values.is_literal(call.cwd) else ""
     for text in (own, repository.small_file(call.home + "/.gitconfig")):
         for body in re.findall(rf"(?ims)^\s*\[{re.escape(section)}\](.*?)(?=^\s*\[|\Z)", text):
             if match := re.search(rf"(?im)^\s*{re.escape(key)}\s*=\s*(.*)", body):
