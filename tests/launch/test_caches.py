@@ -57,3 +57,11 @@ def test_a_missing_folder_that_the_policy_names_is_made(works, policy, user_home
     assert works(*commands, options=("--policy", named)) == commands[:1]
     assert (user_home / "new/deep/a").exists() and not (user_home / "unused").exists()
     assert (user_home / "new/deep").stat().st_mode & 0o7000 == 0
+
+
+def test_pnpm_is_pointed_at_the_store_that_it_installed_from(works, user_home, project):
+    store = user_home / ".local/share/pnpm/store"
+    put(store / "v11/index")
+    put(project / "node_modules/.modules.yaml", f'{{\n  "storeDir": "{store}/v11"\n}}\n')
+    assert works('echo new > "$pnpm_config_store_dir/v11/index"')
+    assert (store / "v11/index").read_text() == "kept"

@@ -17,9 +17,9 @@ from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import ISOLATED_FOLDER
 from gateseal.sandbox import caches, starter
+from gateseal.sandbox.boundary import Access, CannotIsolate, real
 from gateseal.sandbox.cleanup import Placeholders, afterwards
 from gateseal.sandbox.failures import explain
-from gateseal.sandbox.mounts import Access, CannotIsolate, real
 from gateseal.sandbox.plan import Plan, System
 from gateseal.sandbox.process import Confinement, python_running
 from gateseal.scratch import scratch_folder
@@ -94,7 +94,7 @@ class Sandbox:
         plan, placeholders = self.plan, Placeholders()
         with ExitStack() as stack:
             scratch = stack.enter_context(scratch_folder(keeper.home))
-            layers = stack.enter_context(caches.layers_for(plan.mounts))
+            layers = stack.enter_context(caches.layers_for(plan.boundary))
             for name in ("gate", "git", "links"):
                 (scratch / name).mkdir()
             (ended := scratch / "gate" / _ENDED_SESSIONS).touch()
@@ -106,7 +106,7 @@ class Sandbox:
                     placeholders.release(plan.git.before_removing)
 
             try:
-                placeholders.hold(plan.mounts.placeholders(), self.mounts)
+                placeholders.hold(plan.boundary.placeholders(), self.mounts)
                 links = plan.git.prepare(scratch / "git", _GIT_COPIES)
                 words = self._arguments(scratch, layers, shown)
             except BaseException as fault:
@@ -144,7 +144,7 @@ class Sandbox:
             elif path.exists():
                 # Unlike an empty file, this cannot be read, and so be committed in place of it.
                 words += ["--ro-bind", "/dev/null", path]
-            if path in self.plan.mounts.copied:
+            if path in self.plan.boundary.copied:
                 copy = partial(shutil.copytree, symlinks=True) if path.is_dir() else shutil.copy
                 words += ["--bind", copy(path, scratch / sha256(bytes(path))), path]
             if path == Path("/"):
@@ -218,18 +218,18 @@ def leave_for_launcher(transcript: Path) -> None:
 
 def _mounts_for(plan: Plan) -> dict[Path, Access]:
     """The mounts that change something, parents first."""
-    paths = plan.mounts
+    boundary = plan.boundary
     mounts: dict[Path, Access] = {}
-    for path, access in paths.table.items():
-        above = paths.access(path.parent) if path != path.parent else None
+    for path, access in boundary.table.items():
+        above = boundary.access(path.parent) if path != path.parent else None
         is_gone = access == "hide" and above in ("hide", "private")
-        if (access != above or path in paths.pinned or path in paths.copied) and not is_gone:
+        if (access != above or path in boundary.pinned or path in boundary.copied) and not is_gone:
             mounts[path] = access
     # A mount point cannot be renamed. Any other folder could be moved aside with a protected
     # file in it, and made anew.
-    for path in paths.pinned & mounts.keys():
+    for path in boundary.pinned & mounts.keys():
         for folder in path.parents:
-            if paths.access(folder) == "write":
+            if boundary.access(folder) == "write":
                 mounts[folder] = "write"
     if len(mounts) > _MOST_MOUNTS:
         raise CannotIsolate(
@@ -246,7 +246,7 @@ def _find_bubblewrap(plan: Plan) -> str:
     if found is None:
         raise CannotIsolate("Isolation needs bubblewrap. Install it: apt install bubblewrap.")
     path = Path(found).absolute()
-    if plan.mounts.is_engines(path):
+    if plan.boundary.is_engines(path):
         raise CannotIsolate(f"{path} is where the engine can write. Take its folder off PATH.")
     if problem := _problem(str(path), []):
         raise CannotIsolate(f"bubblewrap does not work here ({problem}). {remedy(real(path))}")

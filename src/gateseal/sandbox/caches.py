@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateseal import locks
+from gateseal.sandbox.boundary import Boundary, real
 from gateseal.sandbox.git_settings import bytes_in
-from gateseal.sandbox.mounts import Mounts, real
 from gateseal.text import sha256
 
 
@@ -59,7 +59,7 @@ EMPTY_SETTINGS = {".npmrc": b"", ".m2/settings.xml": b"<settings/>\n"}
 
 
 def plan_caches(
-    mounts: Mounts, user_home: Path, environment: Mapping[str, str]
+    boundary: Boundary, user_home: Path, environment: Mapping[str, str]
 ) -> dict[Path, list[str]]:
     """Each cache, with patterns for the entries that its package manager writes."""
     planned = {}
@@ -67,7 +67,7 @@ def plan_caches(
         folder = _place(cache, user_home, environment)
         if folder is None or real(user_home).is_relative_to(folder):
             continue
-        if mounts.access(folder) != "read":
+        if boundary.access(folder) != "read":
             continue
         if not os.path.isdir(folder):
             nearest = next(filter(os.path.lexists, (folder, *folder.parents)))
@@ -75,7 +75,7 @@ def plan_caches(
             is_used = any(shutil.which(name, path=search) for name in cache.programs.split())
             if not (is_used and nearest.is_dir() and os.access(nearest, os.W_OK)):
                 continue
-        mounts.table[folder], mounts.to_create[folder] = "cache", None
+        boundary.table[folder], boundary.to_create[folder] = "cache", None
         planned[folder] = cache.written.split()
     return planned
 
@@ -89,10 +89,10 @@ def pnpm_variables(project: Path) -> dict[str, str]:
 
 
 @contextmanager
-def layers_for(mounts: Mounts) -> Iterator[Path]:
+def layers_for(boundary: Boundary) -> Iterator[Path]:
     """A folder that lasts from one cycle to the next. Runs at the same time get one each."""
     for number in itertools.count():
-        folder = mounts.layers / f"{sha256(bytes(mounts.project))[:16]}-{number}"
+        folder = boundary.layers / f"{sha256(bytes(boundary.project))[:16]}-{number}"
         for each in (folder.parent, folder):
             each.mkdir(mode=0o700, exist_ok=True)
         if lock := locks.claim(folder / "lock", patience=0):

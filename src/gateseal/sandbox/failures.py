@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gateseal.files import KB
-from gateseal.sandbox.mounts import real
+from gateseal.sandbox.boundary import real
 from gateseal.sandbox.plan import Plan
 
 _READ_AT_EACH_END = 32 * KB
@@ -52,8 +52,8 @@ def _paths_near(lines: list[str], cwd: str) -> Iterator[Path]:
 
 
 def _advice(plan: Plan, path: Path, tried: str | None) -> str | None:
-    deciding = plan.mounts.deciding(real(path))
-    access = "write" if plan.git.is_copied(deciding) else plan.mounts.table[deciding]
+    deciding = plan.boundary.deciding(real(path))
+    access = "write" if plan.git.is_copied(deciding) else plan.boundary.table[deciding]
     if access == "hide" and deciding == real(plan.gate_home):
         return f"{path} is in Gateseal's home, which no setting shows in the sandbox."
     if access == "hide":
@@ -64,9 +64,9 @@ def _advice(plan: Plan, path: Path, tried: str | None) -> str | None:
         )
     if access != "read" or tried is None:
         return None
-    if plan.mounts.is_protected(deciding):
+    if plan.boundary.is_protected(deciding):
         return f"{path} is protected in the sandbox. A person can change it from outside."
-    folder = deciding if deciding in plan.mounts.may_be_named else _to_name(path)
+    folder = deciding if deciding in plan.boundary.may_be_named else _to_name(path)
     return (
         f"{path} is read-only in the sandbox. "
         f"A person can add {'it' if folder == path else folder} to the policy's isolate.write."

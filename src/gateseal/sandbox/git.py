@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateseal.errors import GatesealError
+from gateseal.sandbox.boundary import Boundary, CannotIsolate, real
 from gateseal.sandbox.cleanup import is_placeholder
 from gateseal.sandbox.git_settings import Git, Settings, bytes_in, patiently
-from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 
 _OVERLOOKED = "gateseal-overlooked"
 """In a git folder: lists of the tracked files on which runs have set the skip-worktree bit."""
@@ -45,8 +45,8 @@ class _Copy(NamedTuple):
 class Repositories:
     """A *folder* here is git's own, such as `.git`, and a *tree* is what is checked out."""
 
-    def __init__(self, mounts: Mounts, user_home: Path, environment: Mapping[str, str]) -> None:
-        self._mounts, self._project, self._user_home = mounts, mounts.project, user_home
+    def __init__(self, boundary: Boundary, user_home: Path, environment: Mapping[str, str]) -> None:
+        self._boundary, self._project, self._user_home = boundary, boundary.project, user_home
         self._environment = environment
         self._own_settings = Path(
             environment.get("XDG_CONFIG_HOME") or user_home / ".config", "git"
@@ -59,11 +59,11 @@ class Repositories:
 
     def open(self) -> None:
         """A linked worktree, or a submodule, keeps its history outside the project."""
-        mounts = self._mounts
-        self._git = Git(mounts, self._environment)
-        mounts.show(self._own_settings)
+        boundary = self._boundary
+        self._git = Git(boundary, self._environment)
+        boundary.show(self._own_settings)
         if named := self._environment.get("GIT_CONFIG_GLOBAL"):
-            mounts.show(Path(named))
+            boundary.show(Path(named))
         folder = _folder_of(self._project)
         if folder is None or folder.is_relative_to(self._project):
             return
@@ -74,13 +74,13 @@ class Repositories:
             is_ours = [real(folder / each) for each in claimed] == [self._project]
         else:
             is_ours = folder.parent == common / "worktrees" and _tree_of(folder) == self._project
-        if is_ours and mounts.access(common) in ("read", "private"):
-            mounts.table[common] = mounts.access(self._project)
+        if is_ours and boundary.access(common) in ("read", "private"):
+            boundary.table[common] = boundary.access(self._project)
 
     def protect(self) -> None:
         """Call this last, when it is known what is hidden."""
-        mounts = self._mounts
-        self._git = Git(mounts, self._environment)
+        boundary = self._boundary
+        self._git = Git(boundary, self._environment)
         for folder, tree in self._reached():
             self._trees[folder] = tree
             if tree and not (tree / ".git").is_dir():
@@ -88,15 +88,15 @@ class Repositories:
             elsewhere = _tree_of(folder) if tree is None else None
             if elsewhere and not elsewhere.is_relative_to(self._project):
                 self._cover(folder)
-            elif mounts.access(folder) == "write":
+            elif boundary.access(folder) == "write":
                 self._protect_folder(folder, tree)
         self._ignore_placeholders()
         for folder, tree in self._trees.items():
             if tree and (
                 is_placeholder(folder / _OVERLOOKED) or self._unseen_entries(folder, tree)
             ):
-                mounts.create(folder / _OVERLOOKED, None)
-                mounts.cover(folder / _OVERLOOKED)
+                boundary.create(folder / _OVERLOOKED, None)
+                boundary.cover(folder / _OVERLOOKED)
 
     def is_copied(self, path: Path) -> bool:
         return path in self._configs
@@ -118,7 +118,7 @@ class Repositories:
             self._copies[config] = _Copy(copy, self._git.read(copy) or {}, original)
             links[config] = inside / copy.name
         for folder, tree in self._trees.items():
-            if tree and folder / _OVERLOOKED in self._mounts.to_create:
+            if tree and folder / _OVERLOOKED in self._boundary.to_create:
                 self._overlook(folder, tree)
         return links
 
@@ -168,12 +168,12 @@ class Repositories:
                 seen.add(common)
                 yield common, None
             for each in (folder / "modules", common / "modules", common / "worktrees"):
-                stored += _folders_in(each) if self._mounts.is_engines(each) else ()
+                stored += _folders_in(each) if self._boundary.is_engines(each) else ()
             if tree:
                 trees += (tree / each.name for each in self._index(folder) if each.is_submodule)
 
     def _protect_folder(self, folder: Path, tree: Path | None) -> None:
-        mounts, common = self._mounts, _common_of(folder)
+        boundary, common = self._boundary, _common_of(folder)
         listed = self._git("--git-dir", folder, "config", "--list", "--show-origin", "-z") or []
         settings = [
             (Path(origin.removeprefix("file:")), *setting.partition("\n")[::2])
@@ -182,7 +182,7 @@ class Repositories:
         ]
         self._effective[folder] = {key: value for _, key, value in settings}
         for config in (common / "config", folder / "config.worktree"):
-            is_open = mounts.access(real(config)) == "write" and not self._is_named(config)
+            is_open = boundary.access(real(config)) == "write" and not self._is_named(config)
             if is_open and config.is_file() and not is_placeholder(config):
                 self._configs[config] = folder
             self._cover(config, b"")
@@ -198,39 +198,39 @@ class Repositories:
         for file, key, value in settings:
             if re.fullmatch(r"include(if\..*)?\.path", key):
                 included = file.parent / self._expanded(value)
-                mounts.show(included)
+                boundary.show(included)
                 self._cover(included, b"")
         self._protect_hooks(common / "hooks")
         if tree and (hooks := self._effective[folder].get("core.hookspath")):
             self._protect_hooks(tree / self._expanded(hooks))
 
     def _protect_hooks(self, hooks: Path) -> None:
-        mounts = self._mounts
+        boundary = self._boundary
         if self._is_named(hooks) or real(hooks) == self._project:
             return
-        if mounts.access(real(hooks)) == "write" and (hooks / ".gitignore").is_file():
-            mounts.copied.append(real(hooks))  # a tool such as husky writes it at every install
-        mounts.create(hooks, None)
+        if boundary.access(real(hooks)) == "write" and (hooks / ".gitignore").is_file():
+            boundary.copied.append(real(hooks))  # a tool such as husky writes it at every install
+        boundary.create(hooks, None)
         for path in (hooks, *hooks.glob("*")):  # a hook may be a link into the project
             self._cover(path)
 
     def _cover(self, path: Path, when_missing: bytes | None = None) -> None:
-        mounts = self._mounts
-        if mounts.access(real(path)) == "write" and not self._is_named(path):
+        boundary = self._boundary
+        if boundary.access(real(path)) == "write" and not self._is_named(path):
             if when_missing is not None:
-                mounts.create(path, when_missing)
-            mounts.cover(path)
-            mounts.may_be_named.add(real(path))
+                boundary.create(path, when_missing)
+            boundary.cover(path)
+            boundary.may_be_named.add(real(path))
 
     def _is_named(self, path: Path) -> bool:
-        return real(path) in self._mounts.named
+        return real(path) in self._boundary.named
 
     # 2 and 3. What git is told inside
 
     def _adjustments(self, folder: Path, ignored: Path) -> Settings:
         adjusted, effective = {"core.excludesfile": [str(ignored)]}, self._effective[folder]
         key = self._expanded(effective.get("user.signingkey", "").removesuffix(".pub"))
-        if not (key.is_absolute() and key.is_file() and self._mounts.is_visible(key)):
+        if not (key.is_absolute() and key.is_file() and self._boundary.is_visible(key)):
             # With no key and no agent in reach, every commit would fail.
             signing = ("commit.gpgsign", "tag.gpgsign", "push.gpgsign")
             adjusted |= {name: ["false"] for name in signing if name in effective}
@@ -239,27 +239,27 @@ class Repositories:
     def _ignored(self, folder: Path, tree: Path) -> bytes:
         named = self._effective[folder].get("core.excludesfile")
         usual = tree / self._expanded(named) if named else self._own_settings / "ignore"
-        text = _text_in(usual) if self._mounts.is_visible(usual) else ""
+        text = _text_in(usual) if self._boundary.is_visible(usual) else ""
         # pnpm keeps its store in the project when its usual one is on another mount.
         return os.fsencode(f"{text}\n.pnpm-store/\n") + _patterns(self._unseen(tree))
 
     def _ignore_placeholders(self) -> None:
         """This also holds for git outside, and for a repository that the engine starts."""
-        mounts, beside = self._mounts, dict[Path, list[str]]()
-        for path, content in mounts.to_create.items():
+        boundary, beside = self._boundary, dict[Path, list[str]]()
+        for path, content in boundary.to_create.items():
             if content is not None and self._project in path.parent.parents:
                 beside.setdefault(path.parent, []).append(path.name)
         for folder, names in beside.items():
             if not any(folder.is_relative_to(each) for each in self._trees):
-                mounts.create(folder / ".gitignore", _patterns([*names, ".gitignore"]))
-                if folder / ".gitignore" in mounts.to_create:
-                    mounts.cover(folder / ".gitignore")
+                boundary.create(folder / ".gitignore", _patterns([*names, ".gitignore"]))
+                if folder / ".gitignore" in boundary.to_create:
+                    boundary.cover(folder / ".gitignore")
 
     def _unseen(self, tree: Path) -> set[str]:
         """What is not, inside, as it really is."""
-        mounts = self._mounts
-        paths = [path for path, access in mounts.table.items() if access == "hide"]
-        paths += (path for path in mounts.to_create if mounts.access(path) == "read")
+        boundary = self._boundary
+        paths = [path for path, access in boundary.table.items() if access == "hide"]
+        paths += (path for path in boundary.to_create if boundary.access(path) == "read")
         return {str(path.relative_to(tree)) for path in paths if tree in path.parents}
 
     def _unseen_entries(self, folder: Path, tree: Path) -> list[_Entry]:
@@ -310,12 +310,12 @@ class Repositories:
 
     def _disarm(self, folder: Path, tree: Path) -> Iterator[str]:
         """Set aside what the engine could write, and git would run. Nothing is deleted."""
-        mounts = self._mounts
-        if not (mounts.is_engines(folder) and self._git.program):
+        boundary = self._boundary
+        if not (boundary.is_engines(folder) and self._git.program):
             return
         for name in ("commondir", "config", "config.worktree", "hooks", *_OLD_REMOTES):
             path, kept = folder / name, None
-            if not mounts.is_engines(real(path)) or self._is_named(path) or not path.exists():
+            if not boundary.is_engines(real(path)) or self._is_named(path) or not path.exists():
                 continue
             if name == "commondir":
                 is_inert = _common_of(folder) == folder or folder.parent.name == "worktrees"

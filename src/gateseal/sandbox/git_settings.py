@@ -17,7 +17,7 @@ from pathlib import Path
 
 from gateseal.errors import GatesealError
 from gateseal.files import MB
-from gateseal.sandbox.mounts import Mounts, real
+from gateseal.sandbox.boundary import Boundary, real
 
 Settings = dict[str, list[str]]
 
@@ -59,12 +59,12 @@ _LOCAL_ADDRESS = re.compile(r"(?:file://(?=/))?(?!/+(?:proc|dev)/)([\w./][\w./+@
 class Git:
     """Runs git outside the sandbox, where nothing that the engine wrote may get to run."""
 
-    def __init__(self, mounts: Mounts, environment: Mapping[str, str]) -> None:
-        self._mounts = mounts
+    def __init__(self, boundary: Boundary, environment: Mapping[str, str]) -> None:
+        self._boundary = boundary
         folders = filter(os.path.isabs, environment.get("PATH", os.defpath).split(os.pathsep))
-        search = os.pathsep.join(each for each in folders if not mounts.is_engines(Path(each)))
+        search = os.pathsep.join(each for each in folders if not boundary.is_engines(Path(each)))
         found = shutil.which("git", path=search)
-        self.program = None if found is None or mounts.is_engines(Path(found)) else found
+        self.program = None if found is None or boundary.is_engines(Path(found)) else found
         kept = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
         self._environment = {name: environment[name] for name in kept if name in environment}
         self._environment |= {"PATH": search, "GIT_ALLOW_PROTOCOL": "none"}
@@ -142,7 +142,7 @@ class Git:
     def fit_for_a_new_repository(self, settings: Settings, folder: Path, tree: Path) -> Settings:
         kept = {key: values for key, values in settings.items() if _STRUCTURE.fullmatch(key)}
         places = [real(folder / each) for each in settings.get("core.worktree", ())]
-        if places and all(each.is_relative_to(self._mounts.project) for each in places):
+        if places and all(each.is_relative_to(self._boundary.project) for each in places):
             kept["core.worktree"] = settings["core.worktree"]
         return kept | self.harmless(settings, tree, {})
 
@@ -162,11 +162,11 @@ class Git:
             return True
         if not (local := _LOCAL_ADDRESS.fullmatch(address)):
             return False
-        path, mounts = tree / local[1], self._mounts
-        if real(path).is_relative_to("/proc") or mounts.replaceable_link(path):
+        path, boundary = tree / local[1], self._boundary
+        if real(path).is_relative_to("/proc") or boundary.replaceable_link(path):
             return False
-        return real(path) in mounts.named or not any(
-            mounts.is_engines(each) for each in (path, Path(f"{path}.git"))
+        return real(path) in boundary.named or not any(
+            boundary.is_engines(each) for each in (path, Path(f"{path}.git"))
         )
 
 

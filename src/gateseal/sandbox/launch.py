@@ -23,8 +23,8 @@ from gateseal.hosts.cycle import bringing, why_ungated
 from gateseal.policy import Policy, PolicySource, Ruling
 from gateseal.policy.settings import HookSettings
 from gateseal.sandbox import tracking
+from gateseal.sandbox.boundary import Access, CannotIsolate, real
 from gateseal.sandbox.bubblewrap import Sandbox, this_system
-from gateseal.sandbox.mounts import Access, CannotIsolate, real
 from gateseal.sandbox.plan import Plan
 from gateseal.sandbox.process import Confinement, Ending, NotStarted, run_engine
 from gateseal.sandbox.request import Request
@@ -149,11 +149,11 @@ class Launcher:
             with self._serving_unconfined(seq, Caller(password=brought.password)):
                 yield Confinement()
             return
-        source, mounts = self._gate.policy, self._sandbox.plan.mounts
+        source, boundary = self._gate.policy, self._sandbox.plan.boundary
         policy = source.current()
         # Saving a file from outside lifts the mount that covers it, and the engine could then
         # write it. So a policy that lies in a writable folder is read only this once.
-        if any(mounts.access(real(file).parent) == "write" for file in policy.files):
+        if any(boundary.access(real(file).parent) == "write" for file in policy.files):
             source = PolicySource(policy)
         keeper = Gatekeeper(self._gate.home, source, project=self._request.project, cycle=seq)
         caller = Caller(temporary=None, password=brought.password)

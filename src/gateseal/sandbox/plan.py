@@ -1,4 +1,4 @@
-"""From a policy to what a sandbox shows, hides and lets the engine write."""
+"""From a policy to what a sandbox shows, hides and lets the engine write, on any system."""
 
 import os
 import sys
@@ -13,9 +13,9 @@ from gateseal.effects import Surroundings
 from gateseal.hosts import HOSTS, Host, Places
 from gateseal.hosts.base import State
 from gateseal.policy import Policy
+from gateseal.sandbox.boundary import Boundary, CannotIsolate, real
 from gateseal.sandbox.caches import EMPTY_SETTINGS, plan_caches, pnpm_variables
 from gateseal.sandbox.git import Repositories
-from gateseal.sandbox.mounts import CannotIsolate, Mounts, real
 from gateseal.sandbox.ruled_paths import RuledPaths, is_channel, is_closed
 
 _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INFO", "TMUX")
@@ -55,7 +55,7 @@ class Plan:
                 "Change to the folder that it should work in."
             )
         self.project = real(surroundings.project)
-        self.mounts = Mounts(self.project, real(surroundings.gate_home) / "caches")
+        self.boundary = Boundary(self.project, real(surroundings.gate_home) / "caches")
         self._system = system
         self._policy, self._host, self._environment = policy, host, environment
         self._settings = policy.settings.isolate
@@ -64,7 +64,7 @@ class Plan:
         self._places = Places(self.user_home, self.project, environment)
         self.gate_home = Path(surroundings.gate_home)
 
-        self.git = Repositories(self.mounts, self.user_home, environment)
+        self.git = Repositories(self.boundary, self.user_home, environment)
         self.nested = self._settings.nested or (host is not None and host.builds_a_sandbox)
         """The engine may build a sandbox of its own."""
         self.emptied = {real(self.user_home / name): text for name, text in EMPTY_SETTINGS.items()}
@@ -72,7 +72,7 @@ class Plan:
 
         workspaces = self._open_workspaces()
         self.git.open()
-        self.caches = plan_caches(self.mounts, self.user_home, environment)
+        self.caches = plan_caches(self.boundary, self.user_home, environment)
         self._show(program)
         self._apply_rules(workspaces)
         self._protect_hosts()
@@ -87,31 +87,31 @@ class Plan:
         return pnpm_variables(self.project) | kept | dict.fromkeys(moved, self._system.private[0])
 
     def _open_workspaces(self) -> list[Path]:
-        mounts = self.mounts
+        boundary = self.boundary
         for folder in filter(os.path.isdir, self._system.private):
-            mounts.table[real(folder)] = "private"
-        mounts.show(self.user_home)
-        mounts.table[self.project] = "write" if self._ruled.may_write_in(self.project) else "read"
+            boundary.table[real(folder)] = "private"
+        boundary.show(self.user_home)
+        boundary.table[self.project] = "write" if self._ruled.may_write_in(self.project) else "read"
         if self._host:
             state = real(self._places.folder(self._host))
             if real(self.user_home).is_relative_to(state):
                 raise CannotIsolate(f"The engine's own folder, {state}, holds your home folder.")
-            mounts.table[state] = "write"
-            mounts.to_create[state] = None
+            boundary.table[state] = "write"
+            boundary.to_create[state] = None
         named = [path for path in self._ruled.writable() if not path.is_relative_to("/dev")]
         named += map(self._path, self._settings.write)
-        mounts.named = {real(self._path(name)) for name in self._settings.write}
-        added = [path for path in named if mounts.access(real(path)) != "write"]
+        boundary.named = {real(self._path(name)) for name in self._settings.write}
+        added = [path for path in named if boundary.access(real(path)) != "write"]
         for path in added:
-            mounts.table[real(path)] = "write"
-            mounts.create(path, None)
+            boundary.table[real(path)] = "write"
+            boundary.create(path, None)
         for path in added:
-            if link := mounts.replaceable_link(path):
+            if link := boundary.replaceable_link(path):
                 raise CannotIsolate(
                     f"The policy names {path}, but {link} is a link that the engine could have "
                     "made. Name the real path instead."
                 )
-        if mounts.table[Path("/")] == "write":
+        if boundary.table[Path("/")] == "write":
             raise CannotIsolate("The policy makes / writable. Name narrower folders.")
         return [self.project, *(real(path) for path in added if not self._is_state(path))]
 
@@ -123,14 +123,14 @@ class Plan:
             packages = [folder for folder in file.parents if folder.name == "node_modules"]
             paths += [*packages[-1:], file.parent, file]
         for path in (*_installation(), *paths, *self._system.needed):
-            self.mounts.show(path)
-            if self.mounts.access(real(path)) == "cache" and os.path.exists(path):
-                self.mounts.table[real(path)] = "read"  # such as ~/.cargo/bin
+            self.boundary.show(path)
+            if self.boundary.access(real(path)) == "cache" and os.path.exists(path):
+                self.boundary.table[real(path)] = "read"  # such as ~/.cargo/bin
         for path in map(self._path, self._settings.read):
-            self.mounts.show(path)
+            self.boundary.show(path)
 
     def _apply_rules(self, workspaces: list[Path]) -> None:
-        mounts, ruled = self.mounts, self._ruled
+        boundary, ruled = self.boundary, self._ruled
         spared = set(map(self._path, self._settings.read))
         if self._host and self._host.state:
             spared.add(self._places.folder(self._host) / self._host.state.login)
@@ -139,28 +139,28 @@ class Plan:
             # Hiding whatever a stray link leads to would let one run sabotage the next.
             if path in spared or (by_name and path.is_symlink() and path.is_dir()):
                 continue
-            unsearched = is_closed(path) and mounts.access(real(path)) == "write"
+            unsearched = is_closed(path) and boundary.access(real(path)) == "write"
             if unsearched or is_channel(path) or ruled.denies("read", path):
                 if real(path) not in workspaces:
-                    mounts.hide(path, pin=not by_name)
+                    boundary.hide(path, pin=not by_name)
                     hidden_in.add(path.parent)
             elif ruled.denies("write", path):
-                mounts.cover(path)
+                boundary.cover(path)
         for folder in hidden_in - set(workspaces):
             # Hiding the folder itself also covers what is put in it later.
             is_needed = any(path.is_relative_to(folder) for path in spared)
             if not is_needed and ruled.denies_all_in(folder):
-                mounts.hide(folder)
+                boundary.hide(folder)
 
     def _protect_hosts(self) -> None:
-        mounts = self.mounts
+        boundary = self.boundary
         for host in HOSTS.values():
             places = replace(self._places, started_in=Path.cwd() if host is self._host else None)
             for file in (*places.files(host, "user"), *places.files(host, "project")):
                 folder = file.parent
                 if host is self._host or (os.path.isdir(folder) and os.listdir(folder)):
-                    mounts.create(file, _SETTINGS_WHEN_EMPTY[file.suffix])
-                    mounts.protect(file)
+                    boundary.create(file, _SETTINGS_WHEN_EMPTY[file.suffix])
+                    boundary.protect(file)
                 else:
                     # An empty folder keeps another host's settings out, and git does not list it.
                     self._protect_folder(folder)
@@ -168,73 +168,75 @@ class Plan:
             self._protect_state(self._host, self._host.state)
 
     def _protect_state(self, host: Host, state: State) -> None:
-        mounts, folder = self.mounts, self._places.folder(host)
-        mounts.fix_links(folder)
+        boundary, folder = self.boundary, self._places.folder(host)
+        boundary.fix_links(folder)
         for name in state.code.split():
             self._protect_folder(folder / name)
         for name in state.per_session.split():
-            mounts.create(folder / name, None)
-            mounts.fix_links(folder / name)
-            mounts.cover(folder / name, "private")
+            boundary.create(folder / name, None)
+            boundary.fix_links(folder / name)
+            boundary.cover(folder / name, "private")
         for file in map(folder.joinpath, state.settings.split()):
-            mounts.create(file, _SETTINGS_WHEN_EMPTY.get(file.suffix, b""))
-            mounts.protect(file)
+            boundary.create(file, _SETTINGS_WHEN_EMPTY.get(file.suffix, b""))
+            boundary.protect(file)
         for entry in folder.iterdir() if folder.is_dir() else ():
             is_script = entry.suffix in (".sh", ".py", ".js") or os.access(entry, os.X_OK)
             if entry.is_file() and (is_script or entry.name.endswith((".config.toml", ".env"))):
-                mounts.protect(entry)
+                boundary.protect(entry)
             elif is_channel(entry):
-                mounts.hide(entry)
+                boundary.hide(entry)
         for file in map(real, host.copied_files(self._places)):
-            mounts.to_create[file] = b"{}\n"
-            if mounts.access(file) != "hide":
-                mounts.table[file] = "read"
-                mounts.copied.append(file)
+            boundary.to_create[file] = b"{}\n"
+            if boundary.access(file) != "hide":
+                boundary.table[file] = "read"
+                boundary.copied.append(file)
 
     def _protect_folder(self, folder: Path) -> None:
-        self.mounts.create(folder, None)
-        self.mounts.protect(folder)
+        self.boundary.create(folder, None)
+        self.boundary.protect(folder)
 
     def _apply_settings(self) -> None:
         for path in map(self._path, self._settings.hide):
-            self.mounts.hide(path)
+            self.boundary.hide(path)
         for path in filter(os.path.exists, map(self._path, self._settings.read)):
-            if self.mounts.access(real(path)) == "hide" and not self.mounts.replaceable_link(path):
-                self.mounts.table[real(path)] = "read"
+            if self.boundary.access(real(path)) == "hide" and not self.boundary.replaceable_link(
+                path
+            ):
+                self.boundary.table[real(path)] = "read"
 
     def _protect_gateseal(self, program: str | None) -> None:
-        mounts = self.mounts
+        boundary = self.boundary
         for path in _installation():
             if real(path) == self.project:
                 raise CannotIsolate(
                     f"Gateseal loads code from {path}, so that folder cannot be the engine's to "
                     "write. Install Gateseal apart, as with `uv tool install`, and run `gateseal`."
                 )
-            mounts.protect(path)
-            if mounts.access(real(path)) == "hide":
-                mounts.table[real(path)] = "read"  # the hooks inside are run from it
+            boundary.protect(path)
+            if boundary.access(real(path)) == "hide":
+                boundary.table[real(path)] = "read"  # the hooks inside are run from it
         for file in self._policy.files:
-            mounts.protect(Path(file))
+            boundary.protect(Path(file))
         if program:
-            mounts.cover(Path(program))
+            boundary.cover(Path(program))
         named = Path(self._environment.get("GATESEAL_HOME") or self.gate_home).expanduser()
         for home in (self.gate_home, self.user_home / ".gateseal", named.absolute()):
-            inside = [path for path in mounts.table if path.is_relative_to(real(home))]
+            inside = [path for path in boundary.table if path.is_relative_to(real(home))]
             if self.project in inside:
                 raise CannotIsolate(f"The project is inside Gateseal's home, {home}. Move it.")
             for path in inside:
-                del mounts.table[path]
-            mounts.fix_links(home)
-            mounts.hide(home)
+                del boundary.table[path]
+            boundary.fix_links(home)
+            boundary.hide(home)
 
     def _hide_sockets(self) -> None:
         paths = [path for place in _SOCKET_PLACES for path in self.user_home.glob(place)]
         paths += [Path(self._environment.get("SSH_AUTH_SOCK", "/")), *self._system.sockets]
         for path in filter(is_channel, paths):
-            self.mounts.hide(path, pin=False)
+            self.boundary.hide(path, pin=False)
         runtime = real(self._system.runtime or "/")
         if runtime.is_dir() and not real(self.user_home).is_relative_to(runtime):
-            self.mounts.table.setdefault(runtime, "private")
+            self.boundary.table.setdefault(runtime, "private")
 
     def _is_state(self, path: Path) -> bool:
         return any(path.is_relative_to(self._places.folder(host)) for host in HOSTS.values())

@@ -193,7 +193,7 @@ def _fill_closed_streams() -> None:
 
 def _end_as_interrupted() -> None:
     """After Ctrl-C, a shell leaves its loop only if the command itself died of that signal."""
-    from gateseal.sandbox.streams import in_foreground
+    from gateseal.sandbox.process import in_foreground
 
     if any(map(in_foreground, (0, 1, 2))):
         signal.signal(signal.SIGINT, signal.SIG_DFL)

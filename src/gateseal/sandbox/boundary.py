@@ -31,7 +31,7 @@ def links_on_the_way(path: Path) -> Iterator[Path]:
     return map(Path, walk.links)
 
 
-class Mounts:
+class Boundary:
     def __init__(self, project: Path, layers: Path) -> None:
         self.project = project
         self.layers = layers
