@@ -120,6 +120,31 @@ def test_settings_that_are_a_link_cannot_be_replaced(works, user_home):
     ) == ["touch ~/.claude/projects/history"]
 
 
+def test_what_a_protected_path_links_to_is_out_of_reach_in_a_dotfiles_project(
+    works, user_home, project
+):
+    secrets = {".aws/credentials": "aws", ".ssh/clients/acme/key": "acme"}
+    settings = {".claude/settings.json": "claude.json", ".codex/rules/team/git.rules": "git.rules"}
+    for name, target in (secrets | settings | {".zshrc": "zshrc"}).items():
+        (user_home / name).parent.mkdir(parents=True, exist_ok=True)
+        (user_home / name).symlink_to(put(project / "dots" / target, "{}"))
+    reads = [f"grep -q . dots/{name}" for name in secrets.values()]
+    changes = [f"{verb} dots/{name}" for name in settings.values() for verb in ("echo >", "rm")]
+    ordinary = ["cat dots/git.rules", "echo > dots/zshrc"]
+
+    assert works(*reads, *changes, "mv dots aside", *ordinary) == ordinary
+
+
+def test_the_boundary_follows_a_variable_that_moves_a_protected_place(works, project, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(project / "codex"))
+    monkeypatch.setenv("CLAUDE_SECURESTORAGE_CONFIG_DIR", str(project / "login"))
+    for name in ("codex/auth.json", "codex/rules/a", "codex/notes", "login/.credentials.json"):
+        put(project / name, "x")
+    ordinary = ["echo > codex/notes", "grep -q x login/.credentials.json"]
+
+    assert works("grep -q x codex/auth.json", "echo > codex/rules/a", *ordinary) == ordinary
+
+
 def test_a_link_that_cannot_be_protected_is_refused(cli, engine, project):
     (project / "shared").mkdir()
     (project / ".claude").symlink_to("shared")

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from gateseal.action import Action
 from gateseal.adapters.service import client
+from gateseal.effects import Effect
 from gateseal.effects.relocations import USUAL_PLACES, variables_in
 from gateseal.hosts import HOSTS, Places
+from gateseal.policy import PolicySource, decide
 from support import REPOSITORY
 from support.effects import judge, surroundings_of
 
@@ -77,6 +80,41 @@ def test_what_a_protected_path_links_to_is_protected(link, decision, name, targe
         *READS[: 2 * (not is_secret)],
     ]:
         assert decision(command.format(path)) == "allow", command
+
+
+@pytest.mark.parametrize(
+    ("path", "how", "decision"),
+    [
+        ("dots/aws", {}, "deny"),
+        ("DOTS/AWS", {}, "deny"),
+        ("dots/aws2", {}, "allow"),
+        ("dots", {}, "allow"),
+        ("*", {"wildcard": True}, "allow"),
+        ("*", {"wildcard": True, "recursive": True}, "deny"),
+        ("*/a?s", {"wildcard": True}, "deny"),
+        ("*/b*", {"wildcard": True}, "allow"),
+        ("**/aw?", {"wildcard": True}, "deny"),
+        ("**/*.txt", {"wildcard": True}, "allow"),
+        ("*/gh/hosts.yml", {"wildcard": True}, "deny"),
+        ("*/gh/config.yml", {"wildcard": True}, "allow"),
+        ("**/hosts.yml", {"wildcard": True}, "deny"),
+    ],
+)
+def test_a_wildcard_reaches_a_links_target_only_if_it_could_yield_it(
+    link, surroundings, path, how, decision
+):
+    link("vault/aws", "dots/aws")
+    link("vault/gh", "dots/gh", "hosts.yml")
+    rule = {"decision": "deny", "when": {"path": ["~/vault/a*", "~/vault/g*/hosts.yml"]}}
+    policy = PolicySource({"rules": {"vault": rule}}).current()
+    effect = Effect(kind="read", path=f"{surroundings.project}/{path}", **how)
+    assert decide(policy, Action(tool="t", cwd="/"), [effect], surroundings).decision == decision
+
+
+def test_the_search_for_links_stops_at_its_limit(link, decision, user_home):
+    for number in range(20):
+        link(f".ssh/client-{number:02}/key", f"dots/{number}")
+    assert [decision(f"cat dots/{number}") for number in (0, 10, 19)] == ["deny", "deny", "allow"]
 
 
 def test_a_link_that_no_rule_stops_protects_nothing(link, decision):

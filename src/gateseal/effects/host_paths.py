@@ -41,7 +41,7 @@ def gemini_finds(found: Findings, path: str, cwd: str) -> list[str]:
         return []
     ending = path.removeprefix("@").lstrip("/\\").replace("\\", "/")
     name = os.path.basename(path if "/" in ending else ending)
-    folders, is_complete = folders_below(cwd)
+    folders, is_complete = folders_below(found, cwd)
     if not is_complete:
         found.unknown("there is no such file, and the host would look for one. Give its full path")
     files = (f"{folder}/{each}" for folder in folders for each in {name, os.path.basename(path)})
@@ -53,10 +53,11 @@ def gemini_finds(found: Findings, path: str, cwd: str) -> list[str]:
     )
 
 
-def folders_below(top: str) -> tuple[list[str], bool]:
+def folders_below(found: Findings, top: str) -> tuple[list[str], bool]:
     """The folder and those in it, the nearest first, and whether that is all of them."""
     folders = [top]
     for folder in folders:
+        found.budget.spend()
         with suppress(OSError, ValueError), os.scandir(folder) as entries:
             folders += sorted(
                 entry.path

@@ -22,7 +22,7 @@ _MANAGED = ("/etc/claude-code/.claude", "/Library/Application Support/ClaudeCode
 _PLUGINS = ("plugins/cache/*/*/*", "plugins/marketplaces/*/plugins/*")
 _SKILL_FILES = ("skills/*/SKILL.md", "commands/*.md", "commands/*/*.md", "commands/*/*/*.md")
 _AGENT_FILES = ("agents/*.md", "agents/*/*.md")
-_MOST_FILES = 5000
+_STEPS_FOR_A_FILE = 20
 _HEAD_LENGTH = 16 * 1024
 
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---(.*?)(?:\n---|\Z)", re.S)
@@ -40,17 +40,18 @@ class _Definition(NamedTuple):
 
 def follow_skill(found: Findings, name: str, arguments: str, cwd: str) -> None:
     """The host's own skills are in no file, and run nothing."""
-    definitions = list(_named(name, _SKILL_FILES, _usual_roots(found, cwd)))
+    definitions = list(_named(found, name, _SKILL_FILES, _usual_roots(found, cwd)))
     if not definitions and (project := found.surroundings.project):
         # The host also finds the skills of a subfolder, once it has worked there.
-        roots = [each for each in folders_below(project)[0] if each.endswith("/.claude")]
-        definitions = list(_named(name, _SKILL_FILES, roots))
+        roots = [each for each in folders_below(found, project)[0] if each.endswith("/.claude")]
+        definitions = list(_named(found, name, _SKILL_FILES, roots))
     for definition in definitions:
         text = _read(definition.path, MOST_LENGTH + 1)
         if len(text) > MOST_LENGTH:
             raise Unknowable("the skill is too long to follow")
         settings = _settings_of(found, definition, text)
         text = _filled_in(definition, text, settings, arguments)
+        found.budget.spend_on_search(text)
         commands = [*_FENCED.findall(text), *_INLINE.findall(text)]
         if commands and "powershell" in _words(settings, "shell"):
             found.unknown("the skill's commands are PowerShell, which is not followed")
@@ -65,7 +66,7 @@ def follow_slash_command(found: Findings, prompt: str, cwd: str) -> None:
 
 
 def follow_subagent(found: Findings, name: str, cwd: str) -> None:
-    for definition in _named(name, _AGENT_FILES, _usual_roots(found, cwd)):
+    for definition in _named(found, name, _AGENT_FILES, _usual_roots(found, cwd)):
         settings = _settings_of(found, definition, _read(definition.path, MOST_LENGTH))
         for skill in _words(settings, "skills"):
             follow_skill(found, skill, "", cwd)
@@ -87,7 +88,9 @@ def _usual_roots(found: Findings, cwd: str) -> list[str]:
     return list(dict.fromkeys((*nearby, *own, *plugins, *_MANAGED)))
 
 
-def _named(name: str, patterns: tuple[str, ...], roots: list[str]) -> Iterator[_Definition]:
+def _named(
+    found: Findings, name: str, patterns: tuple[str, ...], roots: list[str]
+) -> Iterator[_Definition]:
     """Every file that could be meant, by its own name or the one that it gives itself."""
     wanted = name.strip().lstrip("/").rpartition(":")[2].casefold()
     files = [
@@ -96,8 +99,7 @@ def _named(name: str, patterns: tuple[str, ...], roots: list[str]) -> Iterator[_
         for pattern in patterns
         for path in sorted(glob.glob(f"{glob.escape(root)}/{pattern}", include_hidden=True))
     ]
-    if len(files) > _MOST_FILES:
-        raise Unknowable("there are too many skills to look through")
+    found.budget.spend(_STEPS_FOR_A_FILE * (len(roots) + len(files)))
     for file in files:
         stem = os.path.basename(file.path.removesuffix("/SKILL.md").removesuffix(".md"))
         names = [stem, *_words(_front_matter(_read(file.path, _HEAD_LENGTH)), "name")]

@@ -51,10 +51,12 @@ class Scene:
         """The effect's path as written and as resolved. With `may`, also by way of a firmlink."""
         if effect is not self._forms_of:
             self._forms_of = effect
-            paths = (path for path in (effect.path, effect.real_path) if path is not None)
-            forms = [form_of(path, effect) for path in paths]
-            aliases = [alias for form in forms for alias in FIRMLINKS.renamed(form)]
-            self._forms = forms, forms + aliases
+            self._forms = [], []
+            forms, with_aliases = self._forms
+            for path in (effect.path, effect.real_path):
+                if path is not None:
+                    forms.append(form := form_of(path, effect))
+                    with_aliases += (form, *FIRMLINKS.renamed(form))
         return self._forms[may]
 
 

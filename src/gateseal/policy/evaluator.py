@@ -1,6 +1,6 @@
 """The one place where an action is judged."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -64,25 +64,36 @@ def _apply(
     unmatched = []
     tool_is_listed = False
     for effect in effects:
+        candidates = policy.candidates(scene.action.tool, effect)
+        if not candidates:
+            unmatched.append(effect)
+            continue
         found: dict[str, Reason] = {}
-        is_stopped, is_allowed, names_tool = False, True, False
-        for aspect in _one_for_each_risk(effect):
-            matches = _matches(policy, scene, aspect, effect, quotas)
-            is_allowed = is_allowed and any(each.rule.decision == "allow" for each in matches)
-            for candidate in matches:
+        is_stopped, each_is_allowed, names_tool = False, True, False
+        # Risks are judged apart, so that what excuses or allows one says nothing of the others.
+        for aspect in _one_for_each_risk(effect) if len(effect.risks) > 1 else (effect,):
+            is_allowed, is_vague = False, has_gap(aspect)
+            for candidate in candidates:
                 rule = candidate.rule
                 stops = rule.decision != "allow"
-                found[rule.name] = Reason(rule.name, rule.decision, effect, rule.reason)
-                # A protect rule only tightens: its `ask` must not stand in for a default of `deny`.
-                is_stopped = is_stopped or (stops and not rule.protected)
-                if policy.default != "allow" and not names_tool:
-                    names_tool = any_holds(candidate.when_naming_tool, aspect, scene, stops)
-            if has_gap(aspect):
-                for rule in _might_stop(policy, scene, aspect):
-                    found.setdefault(rule.name, Reason(rule.name, "ask", effect, _in_doubt(rule)))
+                if rule.limit and _is_counted(candidate, aspect, scene):
+                    quota = _quota(rule, rule.limit, effect, scene)
+                    if quota.count < quotas.setdefault(quota.counter, quota).count:
+                        quotas[quota.counter] = quota
+                if not any_holds(candidate.when, aspect, scene, stops):
+                    if is_vague and stops and _might_stop(candidate, aspect, scene):
+                        found.setdefault(rule.name, _question(rule, effect))
+                elif not _is_excepted(candidate, aspect, scene):
+                    found[rule.name] = Reason(rule.name, rule.decision, effect, rule.reason)
+                    is_allowed = is_allowed or not stops
+                    # A protect rule only tightens: its `ask` must not replace a default of `deny`.
+                    is_stopped = is_stopped or (stops and not rule.protected)
+                    if policy.default != "allow" and not names_tool:
+                        names_tool = any_holds(candidate.when_naming_tool, aspect, scene, stops)
+            each_is_allowed = each_is_allowed and is_allowed
         reasons += found.values()
         # One rule is enough to stop an effect, but to let it by each of its risks needs one.
-        if is_stopped or is_allowed:
+        if is_stopped or each_is_allowed:
             tool_is_listed = tool_is_listed or names_tool
         else:
             unmatched.append(effect)
@@ -91,54 +102,33 @@ def _apply(
     return [effect for effect in unmatched if effect.kind != "call" or not tool_is_listed]
 
 
-def _one_for_each_risk(effect: Effect) -> Sequence[Effect]:
-    """Risks are judged apart, so that what excuses or allows one says nothing of the others."""
-    if len(effect.risks) < 2:
-        return (effect,)
+def _one_for_each_risk(effect: Effect) -> list[Effect]:
     return [replace(effect, risks=(risk,)) for risk in effect.risks]
 
 
-def _matches(
-    policy: Policy, scene: Scene, effect: Effect, whole: Effect, quotas: dict[str, Quota]
-) -> list[Candidate]:
-    """The rules that apply to one aspect of `whole`. Limits that count it go into `quotas`."""
-    matches = []
-    for candidate in policy.candidates(scene.action.tool, effect):
-        rule = candidate.rule
-        if rule.decision != "allow":
-            applies = any_holds(candidate.when, effect, scene, True)
-            applies = applies and not any_holds(candidate.unless, effect, scene, False)
-        else:
-            # An allow rule's exception stops actions, and so counts wherever it might hold.
-            applies = any_holds(candidate.when, effect, scene, False)
-            applies = applies and not any_might_hold(candidate.unless, effect, scene)
-        if applies:
-            matches.append(candidate)
-        # A limit stops actions too, so being vague must not get one past its count.
-        if (
-            rule.limit
-            and any_might_hold(candidate.when, effect, scene)
-            and not any_holds(candidate.unless, effect, scene, False)
-        ):
-            quota = _quota(rule, rule.limit, whole, scene)
-            if quota.count < quotas.setdefault(quota.counter, quota).count:
-                quotas[quota.counter] = quota
-    return matches
+def _is_excepted(candidate: Candidate, effect: Effect, scene: Scene) -> bool:
+    if candidate.rule.decision == "allow":
+        # An allow rule's exception stops actions, and so applies wherever it might.
+        return any_might_hold(candidate.unless, effect, scene)
+    return any_holds(candidate.unless, effect, scene, False)
 
 
-def _might_stop(policy: Policy, scene: Scene, effect: Effect) -> Iterator[Rule]:
-    """The rules that would stop the effect, if what is not known of it turned out badly."""
-    for candidate in policy.candidates(scene.action.tool, effect):
-        if (
-            candidate.rule.decision != "allow"
-            and any_might_hold(candidate.when_written_by_user, effect, scene)
-            and not any_holds(candidate.unless, effect, scene, False)
-        ):
-            yield candidate.rule
+def _is_counted(candidate: Candidate, effect: Effect, scene: Scene) -> bool:
+    """A limit stops actions too, so being vague must not get one past its count."""
+    is_meant = any_might_hold(candidate.when, effect, scene)
+    return is_meant and not any_holds(candidate.unless, effect, scene, False)
 
 
-def _in_doubt(rule: Rule) -> str:
-    return f"{rule.reason} Whether that applies here could not be worked out. Spell out the value."
+def _might_stop(candidate: Candidate, effect: Effect, scene: Scene) -> bool:
+    """Whether the rule would apply, if what is not known of the effect turned out badly."""
+    is_meant = any_might_hold(candidate.when_written_by_user, effect, scene)
+    return is_meant and not _is_excepted(candidate, effect, scene)
+
+
+def _question(rule: Rule, effect: Effect) -> Reason:
+    """Even a rule that denies only asks, since a person can find out what the gate cannot."""
+    message = f"{rule.reason} Whether that applies here is not known. Spell out the value."
+    return Reason(rule.name, "ask", effect, message)
 
 
 def shared_counter(name: str, seconds: int | None) -> str:

@@ -202,6 +202,8 @@ class _Tied:
             for prefix, tail in self._all
             if tail and tail != [ANY_DEPTH]
         ]
+        self._floating = [each for each in self._others if each[0] == "/"]
+        self._anchors = tuple({prefix for prefix, _, _ in self._others} - {"/"})
 
     @cached_property
     def _holders(self) -> frozenset[str]:
@@ -230,7 +232,7 @@ class _Tied:
             return True
         if target.recursive and path in self._holders and path != self._searchable:
             return True
-        for prefix, needle, tail in self._others:
+        for prefix, needle, tail in self._others_for(path):
             if (
                 needle in path
                 and path.startswith(prefix)
@@ -239,9 +241,13 @@ class _Tied:
                 return True
         return False
 
+    def _others_for(self, path: str) -> list[tuple[str, str, Tail]]:
+        """Most have a long prefix, and one test passes over all of those."""
+        return self._others if path.startswith(self._anchors) else self._floating
+
     def _wildcard_may(self, target: Target) -> bool:
         path, globs = target.fixed, target.globs
-        for prefix, needle, tail in self._others:
+        for prefix, needle, tail in self._others_for(path):
             if (
                 path.startswith(prefix)
                 and (needle in path or not floats(tail, 1) or could_float_to(globs, tail))

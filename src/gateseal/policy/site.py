@@ -29,6 +29,8 @@ _MAX_TIED = 20_000
 _MOST_NAMES_SEARCHED = 600
 _NAMES_FOR_A_FOLDER = 40
 _MOST_LINKS_IN_A_ROW = 8
+# Each folder that is searched has to be watched, and these change with every commit.
+_NOT_SEARCHED = tuple(f"/.git/{name}/" for name in ("objects", "refs", "logs", "worktrees"))
 
 _sites: dict[Surroundings, "Site"] = {}
 
@@ -56,6 +58,13 @@ class Site:
         self.links = Links()
         self.tied: dict[object, Any] = {}
         """What each `PathSet` has worked out for this site."""
+        self._roots: dict[str, Sequence[str]] = {
+            "/": ("/",),
+            "~": (surroundings.home,),
+            "{gateseal}": (surroundings.gate_home, *surroundings.gate_files),
+            "{project}": (surroundings.project,) if surroundings.project else (),
+            "{temp}": surroundings.temporary,
+        }
         self._home = as_prefix(surroundings.home)
         self._relocations = tuple(relocations(surroundings))
         self.moved_to = tuple(as_prefix(actual) for _, actual in self._relocations)
@@ -65,8 +74,8 @@ class Site:
         # A slash at the end is how people say "this folder".
         rest += "**" if rest.endswith("/") and rest != "/" else ""
         names, tail = split_fixed(rest, shell=False)
-        for root in self._roots(anchor, cwd):
-            location = Location(as_prefix(root) + "".join(f"{name}/" for name in names), tail)
+        for root in (cwd,) if anchor == "{cwd}" else self._roots[anchor]:
+            location = Location("/".join((root.rstrip("/"), *names, "")), tail)
             yield location
             if anchor in ("/", "~"):
                 for usual, actual in self._relocations:
@@ -74,11 +83,13 @@ class Site:
 
     def both_ways(self, locations: Iterable[Location]) -> list[Location]:
         """Each with its prefix as written, and with the links in that resolved."""
-        return [
-            Location(as_prefix(each), tail)
-            for prefix, tail in locations
-            for each in dict.fromkeys((os.path.normpath(prefix), self.links.resolve(prefix)))
-        ]
+        found = []
+        for prefix, tail in locations:
+            written, real = os.path.normpath(prefix), self.links.resolve(prefix)
+            found.append(Location(as_prefix(written), tail))
+            if real != written:
+                found.append(Location(as_prefix(real), tail))
+        return found
 
     def links_matching(self, locations: Iterable[Location]) -> list[str]:
         """The links on the disk that a tail matches, or that lie on the way to what it matches."""
@@ -115,17 +126,6 @@ class Site:
             link = os.path.join(resolve(folder), name)
             if os.path.islink(link):
                 yield link
-
-    def _roots(self, anchor: str, cwd: str) -> Sequence[str]:
-        around = self.surroundings
-        return {
-            "/": ("/",),
-            "~": (around.home,),
-            "{cwd}": (cwd,),
-            "{gateseal}": (around.gate_home, *around.gate_files),
-            "{project}": (around.project,) if around.project else (),
-            "{temp}": around.temporary,
-        }[anchor]
 
     @cached_property
     def _workplaces(self) -> tuple[str, ...]:
@@ -167,8 +167,9 @@ class Site:
                 if following := step(tail, states, name):
                     if name in listing.links:
                         yield folder + name
-                    if following != {len(tail)}:
-                        waiting.append((f"{folder}{name}/", following))
+                    inner = f"{folder}{name}/"
+                    if following != {len(tail)} and not inner.endswith(_NOT_SEARCHED):
+                        waiting.append((inner, following))
             names_left -= _NAMES_FOR_A_FOLDER + len(names)
             if names_left <= 0:
                 return

@@ -87,10 +87,9 @@ class Links:
     def listing(self, folder: str) -> Listing:
         real = self.resolve(folder)
         if real not in self._listings:
-            if not os.path.isdir(real):
-                return Listing({}, {})  # `resolve` already watches for it to appear
             self._listings[real] = _read_listing(real)
-            self._stamps[real] = None
+            if os.path.exists(real):  # if not, `resolve` is already watching for it to appear
+                self._stamps[real] = None
         return self._listings[real]
 
     def changed(self) -> bool:

@@ -133,7 +133,9 @@ class Plan:
         boundary, ruled = self.boundary, self._ruled
         spared = set(map(self._path, self._settings.read))
         if self._host and self._host.state:
-            spared.add(self._places.folder(self._host) / self._host.state.login)
+            folders = self._ruled.wherever_moved(self.user_home / f".{self._host.name}")
+            for folder in (self._places.folder(self._host), *folders):
+                spared.add(folder / self._host.state.login)
         hidden_in = set()
         for path, by_name in dict.fromkeys(ruled.suspects(workspaces)):
             # Hiding whatever a stray link leads to would let one run sabotage the next.

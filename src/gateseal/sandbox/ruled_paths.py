@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from gateseal.action import Action
 from gateseal.effects import Effect, Surroundings
+from gateseal.effects.relocations import relocations
 from gateseal.policy import Policy, Ruling, conditions, decide, project_policy
 from gateseal.policy.globs import any_of, fold
 from gateseal.policy.model import Clause
@@ -55,6 +56,10 @@ class RuledPaths:
         return self.denies("read", folder / _ANY_FILE) and all(
             self.denies("read", entry) for entry in _entries(folder)
         )
+
+    def wherever_moved(self, usual: Path) -> list[Path]:
+        moves = relocations(self._surroundings)
+        return [Path(actual) for place, actual in moves if place == str(usual)]
 
     def writable(self) -> Iterator[Path]:
         """Files and whole folders that an allow rule or an exception lets the agent write."""
