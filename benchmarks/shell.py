@@ -148,7 +148,10 @@ def compare(commands, seconds, library, project):
 
 
 def hostile(seconds):
-    times = {name: seconds(command, 1) for name, command in (LARGE | SCRIPTS).items()}
+    # The work is the same in each round, and a busy machine only adds to the time.
+    commands = LARGE | SCRIPTS
+    rounds = [{name: seconds(command, 1) for name, command in commands.items()} for _ in range(3)]
+    times = {name: min(each[name] for each in rounds) for name in commands}
     for name, taken in times.items():
         print(f"{taken * 1e3:6.1f} ms  {name}")
     report("slowest large or hostile command, ms", max(times.values()) * 1e3, at_most=1000)

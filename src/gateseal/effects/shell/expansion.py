@@ -343,7 +343,7 @@ class Expander:
         for element in elements:
             # Trimming tries every place to cut, with a pattern that has to be compiled.
             length = min(len(element) + 10 * len(operand), 10 * _MOST_TRIMMED_LENGTH)
-            self.budget.spend(20 + 4 * length + len(operand) // 16)
+            self.budget.spend(20 + 6 * length + len(operand) // 16)
             edited.append(_edited(element, operator, self._expand_start(operand)))
         return tuple(edited)
 

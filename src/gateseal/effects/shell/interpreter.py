@@ -313,7 +313,7 @@ class Interpreter:
             items = [values.blurred(*items)] * len(names)
         for start in range(0, len(items), len(names)):
             group = items[start : start + len(names)]
-            self.budget.spend(12 + 3 * len(names) * len(states) * state.steps_to_copy)
+            self.budget.spend(36 + 3 * len(names) * len(states) * state.steps_to_copy)
             literal = values.is_literal(group[0])
             states = once(group, states) if literal else self._repeat(partial(once, group), states)
         return states

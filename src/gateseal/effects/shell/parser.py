@@ -190,7 +190,7 @@ class _Parser(WordReader):
     # Compound commands
 
     def _command(self) -> Node:
-        self.step(10)
+        self.step(13)
         self._skip_blanks()
         keyword = self._keyword()
         if not (keyword or self.sees("(") or (self.sees("{") and self._opens_zsh_group())):
