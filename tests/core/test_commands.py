@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from gateseal import Gate, GatesealError
-from support import GATESEAL
+from support import GATESEAL, forks
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_log_and_show_explain_their_mistakes(cli, history):
 
 def test_follow_prints_what_comes_later(history):
     command = [GATESEAL, "log", "--follow", "--decision", "allow", "-n", "1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+    with forks.popen(command, stdout=subprocess.PIPE, text=True) as follower:
         try:
             assert "mcp:files/list" in follower.stdout.readline()
             history.enforce("later")

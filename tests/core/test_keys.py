@@ -76,6 +76,13 @@ def test_a_swapped_damaged_or_exposed_key_signs_nothing(damage, cause):
     assert home.store.size() == 1
 
 
+def test_a_passphrase_is_stretched_at_libsodiums_moderate_cost(tmp_path):
+    """Other tests use the lowest cost, so this is the one that would notice a weaker default."""
+    custody.save_encrypted_key(tmp_path / "key.json", SigningKey.generate(), "correct horse")
+    cost = json.loads((tmp_path / "key.json").read_text())["argon2id"]
+    assert (cost["passes"], cost["memory_bytes"]) == (3, 256 << 20)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_a_key_file_survives_an_editor(tmp_path, cheap_passphrases, encoding):
     key, plain, locked = SigningKey.generate(), *(tmp_path / "clés d'Ada" / name for name in "ab")

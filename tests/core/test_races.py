@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from gateseal import Gate, Held
+from support import forks
 
 pytestmark = pytest.mark.usefixtures("either_store")
 
@@ -33,7 +34,7 @@ except GatesealError as error:
 
 def start(script, *arguments):
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return forks.popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def race(count):

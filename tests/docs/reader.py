@@ -1,5 +1,6 @@
 """Someone who follows a page at a terminal, as a new user in an empty project."""
 
+import functools
 import io
 import json
 import re
@@ -12,7 +13,8 @@ from pathlib import Path
 import pexpect
 
 from support import GATESEAL
-from support.terminal import PASSPHRASE
+from support.forks import Forker
+from support.terminal import PASSPHRASE, AtTerminal
 
 SHOWN_HOME = "/home/dev"
 # With no installer, network client, service manager or agent host, a page cannot start one.
@@ -20,6 +22,9 @@ _PROGRAMS = (
     "awk bash cat chmod cmp cp cut date diff echo env false git grep head id ln ls mkdir mv od "
     "openssl printf rm sed sh sleep sort tail tee test touch tr true wc"
 )
+_OFFLINE = {"LANG": "C.UTF-8", "PYTHONPATH": str(Path(__file__).with_name("offline"))}
+# A command in which a shell would have nothing to expand, redirect or join.
+_PLAIN = re.compile(r"""gateseal( +([\w./:=@,+-]+|'[^']*'|"[^"$`!\\]*"))*\s*""")
 _SAVE = "import json, os, sys; json.dump([os.getcwd(), dict(os.environ)], open(sys.argv[1], 'w'))"
 _NAMES = r"did:key:z6Mk\w*(?:\.\.\.)?|\b[0-9a-f]{8,}\b"
 _WHAT_VARIES = (
@@ -52,11 +57,10 @@ class Reader:
             "HOME": str(home),
             "USER": "dev",
             "PATH": str(self._bin),
-            "LANG": "C.UTF-8",
             "TERM": "xterm",
             "GIT_PAGER": "cat",
             "GIT_ALLOW_PROTOCOL": "file",
-            "PYTHONPATH": str(Path(__file__).with_name("offline")),
+            **_OFFLINE,
         }
         self.allow(*_PROGRAMS.split())
         (self._bin / "gateseal").symlink_to(GATESEAL)
@@ -101,7 +105,11 @@ class Reader:
 
     def run(self, script, shown=""):
         """Run shell, and return the screen. It has to succeed, unless its output is `shown`."""
-        screen, status = self._at_terminal(script if shown else f"set -e\n{script}", shown)
+        command = shlex.split(script) if _PLAIN.fullmatch(script) else None
+        if command and self._can_fork():
+            screen, status = self._in_a_fork(command[1:], shown)
+        else:
+            screen, status = self._at_terminal(script if shown else f"set -e\n{script}", shown)
         assert "Traceback (most recent call last)" not in screen, screen
         assert status == 0 or shown.strip(". \n"), f"it exits {status}:\n{screen}"
         return screen
@@ -128,6 +136,18 @@ class Reader:
         pattern = "|".join(map(re.escape, longest_first))
         return re.sub(pattern, lambda shown: self._stand_ins[shown[0]], text)
 
+    def _can_fork(self):
+        found = shutil.which("gateseal", path=self.environment["PATH"])
+        is_ours = found and Path(found).samefile(GATESEAL)
+        return is_ours and _forker().can_run([GATESEAL], self.environment)
+
+    def _in_a_fork(self, arguments, shown):
+        place = {"cwd": self._folder, "env": self.environment}
+        child = AtTerminal([GATESEAL, *arguments], _forker(), (50, 100), **place)
+        status = self._follow(child, shown)
+        self.environment["STATUS"] = str(status)
+        return _screen(child), status
+
     def _at_terminal(self, script, shown):
         # The folder, the variables and $? carry over, as they would in one shell.
         state = self._scratch / "state.json"
@@ -141,17 +161,20 @@ class Reader:
             encoding="utf-8",
             timeout=120,
         )
-        child.logfile_read = io.StringIO()
         child.ptyproc.delayafterclose = 0
-        try:
-            self._answer(child, shown)
-            status = child.wait()
-        finally:
-            child.close(force=True)
+        status = self._follow(child, shown)
         folder, self.environment = json.loads(state.read_text())
         self._folder = Path(folder)
         self.environment |= {"STATUS": str(status), "SHLVL": "0"}
         return _screen(child), status
+
+    def _follow(self, child, shown):
+        child.logfile_read = io.StringIO()
+        try:
+            self._answer(child, shown)
+            return child.wait()
+        finally:
+            child.close(force=True)
 
     def _answer(self, child, shown):
         verdicts = iter(re.findall(r"Type approve or reject: (.*)", shown))
@@ -173,6 +196,11 @@ class Reader:
                 child.sendline(verdict)
             else:
                 child.sendline(list(self.answers.values())[asked - 5])
+
+
+@functools.cache
+def _forker():
+    return Forker.fresh(_OFFLINE)
 
 
 def _screen(child):

@@ -18,7 +18,7 @@ from gateseal.evidence.receipts.work import WorkReceipt
 from gateseal.evidence.receipts.wrapper import canonical, wrap
 from gateseal.home import Home
 from gateseal.keys import SigningKey
-from support import DATA, GATESEAL, Cli, shared
+from support import DATA, GATESEAL, Cli, forks, shared
 
 ISSUER, PEER = SigningKey(b"\x11" * 32), SigningKey(b"\x22" * 32)
 SAMPLES = DATA / "other-formats/safe-agent"
@@ -102,7 +102,7 @@ def test_nothing_that_the_command_started_outlives_it(cli, checkout, ending, tim
 
 def test_ending_gateseal_ends_the_command(checkout):
     command = [GATESEAL, "receipt", "work", "--", "sh", "-c", "echo pid $$; exec sleep 200"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with forks.popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         pid = next(int(line[4:]) for line in process.stderr if line.startswith(b"pid"))
         process.send_signal(signal.SIGTERM)
         assert process.stdout.read() == b""

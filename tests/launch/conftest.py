@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import GATESEAL
+from support import GATESEAL, forks
 from support.launch import TRY_EACH
 
 
@@ -27,7 +27,7 @@ class Engine:
         """Returns once the engine has printed its first line, which is kept as `first`."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [GATESEAL, "run", *options, "--", *self.argv]
-        process = subprocess.Popen(command, text=True, **pipes | popen)
+        process = forks.popen(command, text=True, **pipes | popen)
         self.started.append(process)
         process.first = process.stdout.readline()
         assert process.first, process.stderr.read()

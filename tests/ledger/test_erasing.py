@@ -14,7 +14,7 @@ from gateseal.clock import DAY
 from gateseal.gate import Caller, Delivery, Gatekeeper
 from gateseal.ledger.records import Labels
 from gateseal.store.rows import BLOCK, Selection
-from support import Cli
+from support import Cli, forks
 from support.ledgers import grow, hold, new_home, tampering, verified
 
 pytestmark = pytest.mark.usefixtures("either_store")
@@ -47,7 +47,7 @@ def test_a_session_leaves_no_trace_while_another_process_has_the_database_open(
     (project / MARK).mkdir()
     gate, where = Gate(), {"session": f"session-{MARK}", "cwd": project / MARK}
     push = ("Bash", {"command": f"git push --force {MARK}"})
-    with subprocess.Popen(
+    with forks.popen(
         [sys.executable, "-c", BYSTANDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as bystander:
         bystander.stdout.readline()

@@ -1,6 +1,5 @@
 """Changing the record key."""
 
-import subprocess
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -11,6 +10,7 @@ from gateseal import Gate
 from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.keys import custody
+from support import forks
 from support.ledgers import RISKY, cut, grow, hold, insert, new_home, signed, successor, verified
 
 pytestmark = pytest.mark.usefixtures("either_store")
@@ -94,7 +94,7 @@ def test_a_key_in_the_keyring_is_replaced_there(monkeypatch):
 
 def test_a_crash_at_any_step_leaves_a_ledger_that_works():
     home, crashes = new_home(), 0
-    while subprocess.run([sys.executable, "-c", CRASHING, str(crashes)]).returncode == 9:
+    while forks.run([sys.executable, "-c", CRASHING, str(crashes)]).returncode == 9:
         crashes += 1
         grow(home if crashes % 2 else Home(), 1)
         result = verified(home)

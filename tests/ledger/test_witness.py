@@ -22,7 +22,7 @@ from gateseal.keys import SigningKey
 from gateseal.ledger.checkpoints import Checkpoint
 from gateseal.ledger.notes import LOG, WITNESS, NoteKey
 from gateseal.policy.settings import AnchorSettings, WitnessSettings
-from support import GATESEAL, Cli
+from support import GATESEAL, Cli, forks
 from support.ledgers import cut, grow, new_home, save
 
 STRANGER = str(NoteKey("stranger", WITNESS, SigningKey.generate().public))
@@ -83,7 +83,7 @@ def eventually(holds):
 def test_an_auditor_learns_from_the_witness_that_an_export_was_cut(cli, home, project):
     log = cli("key", "show", "--checkpoint").stdout.strip()
     command = [GATESEAL, "witness", "serve", "--log", log, "--port", "0", "--home", "w", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+    with forks.popen(command, stdout=subprocess.PIPE) as server:
         try:
             witness = WitnessSettings(**json.loads(server.stdout.readline()))
             name_in_policy(home, witness)

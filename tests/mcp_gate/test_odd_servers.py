@@ -8,7 +8,7 @@ import time
 import pytest
 
 from gateseal.home import Home
-from support import GATESEAL
+from support import GATESEAL, forks
 from support.mcp import STATELESS, StdioClient, request, story, text_of, ticket_in
 
 SERVER = """
@@ -44,7 +44,7 @@ def calls(count):
 
 def piped(server, messages, program=(GATESEAL,)):
     command, lines = [*program, "mcp", "--", *server], "\n".join(map(json.dumps, messages))
-    done = subprocess.run(command, input=lines, capture_output=True, text=True, timeout=120)
+    done = forks.run(command, lines, text=True)
     assert done.returncode == 0, done.stderr
     return list(map(json.loads, done.stdout.splitlines())), done.stderr
 

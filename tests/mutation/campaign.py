@@ -21,7 +21,6 @@ from mutation.forks import Hung, in_fork
 from mutation.mutants import find_live, functions_in, mutants_of
 from mutation.tracing import Tracer
 from mutation.warm_up import warm_hypothesis
-from support import Cli
 from support.forks import Forker
 
 # Far more than any test that is used takes, so that a busy machine kills no mutant.
@@ -162,7 +161,7 @@ class Campaign:
 
         def work():
             prepare()
-            Cli.forker = Forker.copy_of_this_process()
+            Forker.current = Forker.copy_of_this_process()
             for name in names:
                 reports = runtestprotocol(self._tests[name], log=False, nextitem=self._warm_up)
                 yield not any(report.failed for report in reports)

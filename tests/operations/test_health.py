@@ -12,7 +12,7 @@ from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
 from gateseal.store.working import Topic
 from gateseal.text import sha256
-from support import GATESEAL
+from support import GATESEAL, forks
 from support.technocore import PEER, eventually
 
 WATCHED = """
@@ -54,7 +54,7 @@ def test_a_gate_alone_is_checked_with_its_warm_service(health, cli, gate_home):
     assert health(expect=0) == ("ready",)
     assert health("--expect-running", expect=2) == ("unhealthy", "process_not_running")
     assert "config_missing" in health("--identity", "responder", expect=2)
-    with subprocess.Popen([GATESEAL, "serve"]) as service:
+    with forks.popen([GATESEAL, "serve"]) as service:
         try:
             eventually((gate_home / "service.sock").exists)
             assert health("--expect-running", expect=0) == ("running",)

@@ -14,7 +14,7 @@ from gateseal import Gate
 from gateseal.errors import GatesealError, Unreachable
 from gateseal.gate.relayed import collect
 from gateseal.store.postgres import link, store
-from support import needs_a_real_program, postgres
+from support import forks, needs_a_real_program, postgres
 from support.ledgers import hold, verified
 from support.team import DEPLOY, POLICY, Team
 
@@ -132,7 +132,7 @@ def test_sixteen_processes_on_four_gates_through_a_killed_server(team, server, u
     stop, grants = user_home / "stop", []
     heard = [[] for _ in range(16)]
     workers = [
-        subprocess.Popen(
+        forks.popen(
             [sys.executable, "-c", WORKER, homes[number % 4].path, str(number), stop],
             stdout=subprocess.PIPE,
             text=True,

@@ -10,7 +10,7 @@ from gateseal.agents.remediation.recovery import CHANNEL, reconcile
 from gateseal.gate import Gatekeeper
 from gateseal.home import Home
 from gateseal.store.working import Topic
-from support import GATESEAL
+from support import GATESEAL, forks
 from support.remediation import EMAIL, TOKEN, FakeJira, Fault
 
 
@@ -45,7 +45,7 @@ def test_a_run_killed_during_the_write_never_posts_twice(cli, run, jira, approve
     run(expect=4)
     approver.approve()
     jira.fail("POST", Fault(handled=True, then=lambda: process.kill()))
-    process = subprocess.Popen([GATESEAL, "remediate", "run", verdicts], stdout=subprocess.DEVNULL)
+    process = forks.popen([GATESEAL, "remediate", "run", verdicts], stdout=subprocess.DEVNULL)
     assert process.wait() == -9
 
     assert run(expect=1)[0]["status"] == "unknown"

@@ -2,17 +2,16 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support.forks import Forker
+from support import forks
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 DATA = REPOSITORY / "tests" / "data"
-GATESEAL = str(Path(sys.executable).with_name("gateseal"))
+GATESEAL = forks.GATESEAL
 EXCUSED = "does not apply: "
 
 
@@ -38,8 +37,6 @@ def needs_a_real_program():
 class Cli:
     """Runs the real command, with no terminal."""
 
-    forker = None
-
     def __call__(self, *arguments, input=b"", expect=0, **options):
         input = input.encode() if isinstance(input, str) else input
         done = self.start([*map(str, arguments)], input, **options)
@@ -50,18 +47,12 @@ class Cli:
         return done
 
     def start(self, arguments, input, **options):
-        Cli.forker = Cli.forker or Forker.fresh()
-        return Cli.forker.run(arguments, input, options) or subprocess.run(
-            [GATESEAL, *arguments],
-            input=input,
-            capture_output=True,
-            start_new_session=True,
-            **options,
-        )
+        return forks.run([GATESEAL, *arguments], input, start_new_session=True, **options)
 
     def python(self, code):
         """Run a program that uses the library, in a process of its own."""
-        subprocess.run([sys.executable, "-c", code], check=True)
+        done = forks.run([sys.executable, "-c", code])
+        assert done.returncode == 0, done.stderr.decode()
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)

@@ -1,74 +1,139 @@
-"""Runs the real command in a fork of a process that has loaded it already.
+"""Runs the real command, or a program that uses the library, in a fork of a loaded process.
 
 Loading Gateseal takes ten times as long as most commands do. A fork is still a process of its own,
-with its own session, folder, environment, streams and exit code. Tests of signals, terminals,
-long-lived processes and installation start the command afresh.
+with its own id, session, folder, environment, streams, signals and exit code. Tests of what loads,
+of installation, and of what a process inherits from its parent use `subprocess` instead.
+
+One thing differs: a key that a fork encrypts gets Argon2's lowest cost. `test_keys.py` checks the
+real one.
 """
 
 import atexit
-import multiprocessing.connection
+import fcntl
 import os
+import socket
 import subprocess
 import sys
 import tempfile
+import termios
 import threading
 import traceback
 from contextlib import suppress
+from multiprocessing.connection import Connection
 
-_OPTIONS = {"cwd", "env"}
+GATESEAL = os.path.join(os.path.dirname(sys.executable), "gateseal")
+_OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "text", "start_new_session"}
 _FIRST_ENVIRONMENT = dict(os.environ)
+# These run as programs, or bring a large library that few tests need.
+_NOT_LOADED = ("__main__", ".frameworks.", ".postgres.", ".mcp.verifier", ".web.")
+
+
+def popen(command, **options):
+    """`subprocess.Popen`, by a fork wherever a fork can do what is asked."""
+    command = [*map(str, command)]
+    if options.keys() <= _OPTIONS and Forker.usual().can_run(command, options.get("env")):
+        with suppress(FileNotFoundError):  # the working directory is gone
+            return Fork(command, Forker.usual(), **options)
+    return subprocess.Popen(command, **options)
+
+
+def run(command, input=None, **options):
+    """`subprocess.run`, likewise. It always captures the output."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with popen(command, **pipes, **options) as process:
+        try:
+            printed = process.communicate(input)
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(command, process.returncode, *printed)
+
+
+class Fork(subprocess.Popen):
+    """It is not a child of this process, so its parent reports its id and then its exit code."""
+
+    def __init__(self, command, forker, **options):
+        self._forker, self._waiting = forker, threading.Lock()
+        self._folder = os.path.abspath(options.get("cwd") or os.getcwd())
+        self._environment = dict(options.get("env") or os.environ)
+        super().__init__(command, **options)
+
+    def _execute_child(self, *given):
+        pipes = given[10:16]  # both ends of each stream, as Popen has opened them
+        asked = pipes[0], pipes[3], pipes[5]
+        streams = [own if fd == -1 else fd for own, fd in enumerate(asked)]
+        umask = os.umask(0o22)
+        os.umask(umask)
+        self._reports = self._forker.connect(streams)
+        self._reports.send((self.args, self._folder, self._environment, umask))
+        self.pid = self._reports.recv()
+        self._close_pipe_fds(*pipes)
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def wait(self, timeout=None):
+        if self._waiting.acquire(timeout=-1 if timeout is None else timeout):
+            try:
+                if self.returncode is None and self._reports.poll(timeout):
+                    self.returncode = self._reports.recv()
+                    self._reports.close()
+            finally:
+                self._waiting.release()
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.returncode
 
 
 class Forker:
-    """The process that commands are forked from. SQLite connections must not cross a fork, so it
-    is never the one that runs the tests."""
+    """The process that others are forked from. SQLite connections must not cross a fork, so it is
+    never the one that runs the tests."""
 
-    def __init__(self, connection):
-        self._connection, self._turn = connection, threading.Lock()
-        self._started_with = _read_at_start(_FIRST_ENVIRONMENT)
+    current = None
+
+    def __init__(self, requests, environment):
+        self._requests, self._started_with = requests, _read_at_start(environment)
 
     @classmethod
-    def fresh(cls):
-        ours, theirs = multiprocessing.Pipe()
-        command = [sys.executable, "-P", __file__, str(theirs.fileno())]
-        subprocess.Popen(
-            command,
-            pass_fds=[theirs.fileno()],
-            cwd="/",
-            env=_FIRST_ENVIRONMENT,
-            start_new_session=True,
-        )
-        theirs.close()
-        return cls(ours)
+    def usual(cls):
+        cls.current = cls.current or cls.fresh(_FIRST_ENVIRONMENT)
+        return cls.current
+
+    @classmethod
+    def fresh(cls, environment):
+        ours, theirs = socket.socketpair()
+        with theirs:
+            subprocess.Popen(
+                [sys.executable, "-P", __file__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                cwd="/",
+                env=environment,
+                start_new_session=True,
+            )
+        return cls(ours, environment)
 
     @classmethod
     def copy_of_this_process(cls):
         """For code that has been mutated or traced in memory."""
-        ours, theirs = multiprocessing.Pipe()
-        if os.fork() == 0:
-            ours.close()
-            os.closerange(3, theirs.fileno())
-            _serve(theirs)
-        return cls(ours)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            if os.fork() == 0:
+                ours.close()
+                os.closerange(3, theirs.fileno())
+                _serve(theirs)
+        return cls(ours, _FIRST_ENVIRONMENT)
 
-    def run(self, arguments, input, options):
-        """None if it is busy with another thread's command, or cannot honour the request."""
-        environment = dict(options.get("env", os.environ))
-        if options.keys() - _OPTIONS or _read_at_start(environment) != self._started_with:
-            return None
-        if not self._turn.acquire(blocking=False):
-            return None
-        folder = os.path.abspath(options["cwd"]) if "cwd" in options else _working_directory()
-        if folder is None:
-            self._turn.release()
-            return None
-        umask = os.umask(0o22)
-        os.umask(umask)
-        self._connection.send((arguments, input, folder, environment, umask))
-        # A test that times out here keeps the turn, so that no other is given its reply.
-        done = self._connection.recv()
-        self._turn.release()
-        return done
+    def can_run(self, command, environment):
+        is_ours = command[0] == GATESEAL or command[:2] == [sys.executable, "-c"]
+        return is_ours and _read_at_start(environment or os.environ) == self._started_with
+
+    def connect(self, streams):
+        """A connection to a new process, which will fork one with these three streams."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._requests, [b"."], [theirs.fileno(), *streams])
+        return Connection(ours.detach())
 
 
 def _read_at_start(environment):
@@ -77,67 +142,103 @@ def _read_at_start(environment):
     return {name: value for name, value in environment.items() if name.startswith(names)}
 
 
-def _working_directory():
-    with suppress(FileNotFoundError):
-        return os.getcwd()
-    return None
-
-
-def _serve(connection):
+def _serve(requests):
     try:
-        while True:
-            connection.send(_run(connection, *connection.recv()))
+        while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+            if os.fork() == 0:
+                requests.close()
+                _fork_and_report(Connection(descriptors[0]), descriptors[1:])
+                break
+            for descriptor in descriptors:
+                os.close(descriptor)
+            _reap()
     finally:
         os._exit(0)
 
 
-def _run(connection, arguments, input, folder, environment, umask):
+def _reap():
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def _fork_and_report(reports, streams):
+    request = reports.recv()
+    if (child := os.fork()) == 0:
+        code = 1
+        try:
+            os.setsid()
+            reports.send(os.getpid())
+            reports.close()
+            _take_streams(streams)
+            code = _run(*request)
+        finally:
+            os._exit(code)
+    for stream in streams:
+        os.close(stream)
+    reports.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+def _take_streams(streams):
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    if os.isatty(0):
+        with suppress(PermissionError):  # it is the terminal of whoever started the tests
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+
+
+def _run(command, folder, environment, umask):
+    """Start and end as Python would, and return the exit code."""
     from gateseal.cli import main
 
-    streams = [tempfile.TemporaryFile() for _ in range(3)]  # noqa: SIM115
-    os.pwrite(streams[0].fileno(), input, 0)
-    child = os.fork()
-    if child == 0:
-        code = 0
-        try:
-            connection.close()
-            os.setsid()
-            os.umask(umask)
-            for number, stream in enumerate(streams):
-                os.dup2(stream.fileno(), number)
-            sys.stdin, sys.stdout = open(0), open(1, "w")  # noqa: SIM115
-            sys.stderr = open(2, "w", buffering=1, errors="backslashreplace")  # noqa: SIM115
-            os.chdir(folder)
-            os.environ.clear()
-            os.environ.update(environment)
-            tempfile.tempdir = None
-            sys.argv = [os.path.join(os.path.dirname(sys.executable), "gateseal"), *arguments]
+    try:
+        os.umask(umask)
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        tempfile.tempdir = None
+        if command[0] == GATESEAL:
+            sys.argv = command
             main()
-        except SystemExit as end:
-            code = end.code or 0
-        except BaseException:
-            traceback.print_exc()
-            code = 1
-        finally:
-            atexit._run_exitfuncs()
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-                sys.stderr.flush()
-            os._exit(code)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    for stream in streams:
-        stream.seek(0)
-    return subprocess.CompletedProcess(arguments, code, streams[1].read(), streams[2].read())
+        else:
+            sys.argv = ["-c", *command[3:]]
+            exec(command[2], {"__name__": "__main__"})
+    except SystemExit as end:
+        return end.code or 0
+    except BaseException:
+        traceback.print_exc()
+        return 1
+    finally:
+        threading._shutdown()
+        atexit._run_exitfuncs()
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+    return 0
+
+
+def _load():
+    import gc
+    import importlib
+    import pkgutil
+
+    from nacl.pwhash import argon2id
+
+    import gateseal
+    from gateseal.policy import PolicySource
+
+    for module in pkgutil.walk_packages(gateseal.__path__, "gateseal."):
+        if not any(part in f"{module.name}." for part in _NOT_LOADED):
+            importlib.import_module(module.name)
+    PolicySource("coding").current()
+    argon2id.OPSLIMIT_MODERATE = argon2id.OPSLIMIT_MIN
+    argon2id.MEMLIMIT_MODERATE = argon2id.MEMLIMIT_MIN
+    gc.freeze()
 
 
 if __name__ == "__main__":
-    import gc
-
-    from gateseal.cli.app import COMMANDS, load_command
-    from gateseal.policy import PolicySource
-
-    for name in COMMANDS:
-        load_command(name)
-    PolicySource("coding").current()
-    gc.freeze()
-    _serve(multiprocessing.connection.Connection(int(sys.argv[1])))
+    _load()
+    _serve(socket.socket(fileno=int(sys.argv[1])))

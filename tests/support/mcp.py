@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from support import GATESEAL, REPOSITORY, mcp_server, needs_a_real_program
+from support import GATESEAL, REPOSITORY, forks, mcp_server, needs_a_real_program
 
 STATELESS = "2026-07-28"
 REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", STATELESS]
@@ -90,8 +90,8 @@ class Recording:
 class StdioClient:
     def __init__(self, command, revision="2025-11-25", **options):
         options.setdefault("stderr", subprocess.PIPE)
-        self.process = subprocess.Popen(
-            list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
+        self.process = forks.popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options
         )
         self.revision = revision
         self.lines = []
@@ -165,7 +165,7 @@ class StdioClient:
 def listening(*arguments, address="0", **options):
     """`gateseal mcp --listen`, on a free port. Yields its URL."""
     command = [GATESEAL, "mcp", "--listen", address, *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
+    with forks.popen(command, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             line = process.stderr.readline()
             assert line.startswith("Serving"), line

@@ -1,20 +1,47 @@
 """A person at a terminal, who knows only what is on the screen."""
 
 import io
+import os
 import re
+import termios
 import time
 
 import pexpect
+from pexpect.fdpexpect import fdspawn
 
 from support import GATESEAL
+from support.forks import Fork, Forker
 
 PASSPHRASE = "correct horse battery"
+
+
+class AtTerminal(fdspawn):
+    """What `pexpect.spawn` gives, for a fork of the command."""
+
+    def __init__(self, command, forker, dimensions=(24, 80), **options):
+        ours, theirs = os.openpty()
+        termios.tcsetwinsize(theirs, dimensions)
+        self._process = Fork(command, forker, stdin=theirs, stdout=theirs, stderr=theirs, **options)
+        os.close(theirs)
+        super().__init__(ours, encoding="utf-8", timeout=120, use_poll=True)
+
+    def sendintr(self):
+        self.send("\x03")
+
+    def wait(self):
+        self.exitstatus = self._process.wait()
+        return self.exitstatus
+
+    def close(self, force):
+        self._process.kill()
+        self._process.wait()
+        super().close()
 
 
 class Terminal:
     def __init__(self, *arguments, expect=0):
         self._expected_exit = expect
-        self._child = pexpect.spawn(GATESEAL, list(arguments), encoding="utf-8", timeout=120)
+        self._child = AtTerminal([GATESEAL, *map(str, arguments)], Forker.usual())
         self._child.logfile_read = io.StringIO()
 
     def __enter__(self):

@@ -1,7 +1,6 @@
 """No reply is sent twice, and none is lost without a word."""
 
 import signal
-import subprocess
 import sys
 
 import httpx
@@ -10,6 +9,7 @@ import pytest
 from gateseal.agents.technocore.protocol import Envelope
 from gateseal.agents.technocore.room import Room
 from gateseal.agents.technocore.waits import Waiter
+from support import forks
 from support.technocore import PEER, outcomes
 
 RETRY = ("--apply", "--confirm-retry")
@@ -39,7 +39,7 @@ main()
 
 def sabotage(step, *arguments):
     command = [sys.executable, "-c", SABOTAGE, *step.split(), "technocore", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+    return forks.run(command, text=True)
 
 
 def recover(bot, *flags, expect=0):

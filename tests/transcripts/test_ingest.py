@@ -10,7 +10,7 @@ from gateseal.home import Home
 from gateseal.hosts.respond import respond
 from gateseal.ledger.details import LONGEST_KEPT
 from gateseal.policy import PolicySource
-from support import DATA, GATESEAL
+from support import DATA, GATESEAL, forks
 
 HOSTS = ("claude", "codex", "gemini")
 SECRET = "ghp_" + "a1B2" * 9
@@ -174,7 +174,7 @@ def test_one_message_counts_its_tokens_once(home, write):
 def test_several_at_once_seal_each_item_once(cli, write):
     path = write(line for number in range(300) for line in call_lines(str(number), "ls"))
     command = [GATESEAL, "ingest", path]
-    for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]:
+    for process in [forks.popen(command, stdout=subprocess.DEVNULL) for _ in range(3)]:
         assert process.wait() == 0
     assert sum(record["kind"] == "transcript" for record in cli.records()) == 300
 
