@@ -7,14 +7,25 @@ import pytest
 from hypothesis import settings
 
 from gateseal.home import Home
-from support import EXCUSED, Cli, needs_a_real_program
+from support import EXCUSED, Cli, forks, needs_a_real_program
 from support.approver import ScriptedApprover
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+forks.build_once()
 # A shell starts a background job with Ctrl-C ignored, which the commands tested would inherit.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# These drive others' libraries, and every worker would spend seconds on importing them.
+if os.environ.get("TESTS_ARE_FAST"):
+    collect_ignore = [
+        "frameworks/test_langchain.py",
+        "frameworks/test_manual.py",
+        "frameworks/test_openai_agents.py",
+        "mcp_gate/test_real_peers.py",
+        "mcp_gate/test_verifier.py",
+    ]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,8 @@ import pytest
 
 from support import GATESEAL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def install_in(user_home, project):

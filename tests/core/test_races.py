@@ -9,7 +9,7 @@ import pytest
 from gateseal import Gate, Held
 from support import forks
 
-pytestmark = pytest.mark.usefixtures("either_store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("either_store")]
 
 WRITER = """
 import sys

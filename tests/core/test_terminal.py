@@ -16,6 +16,8 @@ from gateseal.keys import SigningKey, custody
 from support.ledgers import verified
 from support.terminal import PASSPHRASE, Terminal
 
+pytestmark = pytest.mark.slow
+
 PUSH = ("Bash", {"command": "git push --force origin main"})
 
 

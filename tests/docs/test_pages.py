@@ -36,6 +36,7 @@ def reader(user_home, tmp_path, request):
     return Reader(user_home, tmp_path, request.getfixturevalue)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_a_page_is_true(path, reader):
     with staged(STAGES / f"{path.stem.lower().replace('-', '_')}.py", reader):

@@ -12,7 +12,7 @@ import pytest
 
 from gateseal import Denied, Gate, Held
 from gateseal.home import Home
-from support import REPOSITORY, shared
+from support import REPOSITORY, needs_a_real_program, shared
 
 PEERS = Path(os.environ.get("CAPSULE_PEERS", REPOSITORY / ".cache" / "capsule"))
 PUSH = ("Bash", {"command": "git push --force # café \u2028 🙂", "nested": [[10**30, 1.5]]})
@@ -71,6 +71,7 @@ def test_the_published_python_verifier_accepts_it(bundle):
 
 
 def test_the_published_javascript_verifier_accepts_it(bundle, tmp_path):
+    needs_a_real_program()
     program = published("import { sha3_256 }", "}")
     modules = PEERS.resolve() / "node_modules"
     if not ((modules / "@noble").exists() and shutil.which("node")):

@@ -5,7 +5,7 @@ import pytest
 
 from support.launch import put
 
-pytestmark = pytest.mark.usefixtures("isolation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("isolation")]
 
 CACHED = [".npm/_cacache/a", ".cache/pip/a", ".cargo/registry/a", ".m2/repository/a"]
 

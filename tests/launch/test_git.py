@@ -9,7 +9,7 @@ import pytest
 from support import GATESEAL
 from support.launch import eventually, put
 
-pytestmark = pytest.mark.usefixtures("isolation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("isolation")]
 
 IDENTITY = "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n"
 OBEYS = """

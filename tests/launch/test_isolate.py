@@ -15,7 +15,7 @@ from support import GATESEAL, does_not_apply
 from support.hosts import Sandbox
 from support.launch import TRY_EACH, put
 
-pytestmark = pytest.mark.usefixtures("isolation")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("isolation")]
 
 CONNECT = f"{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"%s\")'"
 

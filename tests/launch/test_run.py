@@ -14,6 +14,8 @@ from gateseal.sandbox.starter import GATE_SOCKET
 from support import GATESEAL
 from support.launch import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def digest(data):
     return {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}

@@ -21,6 +21,8 @@ from gateseal.mcp.endpoint import Access
 from support import GATESEAL
 from support.mcp import REVISIONS, STATELESS, eventually, listening, request, story, text_of
 
+pytestmark = pytest.mark.slow
+
 MB = 1024 * 1024
 TOKEN = "a-token-that-is-long-enough"
 

@@ -9,6 +9,8 @@ import pytest
 from support import GATESEAL
 from support.mcp import Recording, StdioClient, story, text_of, ticket_in
 
+pytestmark = pytest.mark.slow
+
 
 def test_calls_are_gated_held_and_pinned_by_the_runs_gate(user_home, project, approver, cli):
     if subprocess.run(["sh", "-c", "bwrap --unshare-all --ro-bind / / true"]).returncode:

@@ -11,6 +11,8 @@ import pytest
 from support import GATESEAL
 from support.mcp import REVISIONS, STATELESS, eventually, request, story, text_of
 
+pytestmark = pytest.mark.slow
+
 MB = 1024 * 1024
 
 

@@ -23,6 +23,8 @@ from uv import find_uv_bin
 from gateseal.home import Home
 from support import REPOSITORY
 
+pytestmark = pytest.mark.slow
+
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 
 

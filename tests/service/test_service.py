@@ -20,6 +20,8 @@ from gateseal.hosts.handlers import CLIENT, client_command
 from support import GATESEAL
 from support.approver import ScriptedApprover
 
+pytestmark = pytest.mark.slow
+
 ALLOW = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
 SIGNED_FOR = (json.dumps(ALLOW) + "\n", "", 0)
 """Claude Code is told not to ask again about a call that a person has just signed for."""

@@ -10,8 +10,10 @@ real one.
 
 import atexit
 import fcntl
+import functools
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -220,20 +222,47 @@ def _run(command, folder, environment, umask):
     return 0
 
 
+def build_once():
+    """Keep what every command would build alike: its parser, and Certifi's roots."""
+    import certifi
+
+    from gateseal.cli import app
+
+    app.load_command = functools.cache(app.load_command)
+    create = ssl.create_default_context
+    usual = functools.cache(lambda: create(cafile=certifi.where()))
+
+    def create_once(*given, **options):
+        is_usual = not given and options == {"cafile": certifi.where()}
+        return usual() if is_usual else create(*given, **options)
+
+    ssl.create_default_context = create_once
+
+
 def _load():
     import gc
     import importlib
     import pkgutil
 
+    import httpx
     from nacl.pwhash import argon2id
 
     import gateseal
+    from gateseal.cli import app
+    from gateseal.effects.programs import entries
+    from gateseal.ledger import masking
     from gateseal.policy import PolicySource
 
     for module in pkgutil.walk_packages(gateseal.__path__, "gateseal."):
         if not any(part in f"{module.name}." for part in _NOT_LOADED):
             importlib.import_module(module.name)
+    build_once()
+    httpx.create_ssl_context(trust_env=False)
+    for name in app.COMMANDS:
+        app.load_command(name)
     PolicySource("coding").current()
+    entries.sections()
+    masking.mask(" ".join(masking._HINTS))  # which compiles every pattern
     argon2id.OPSLIMIT_MODERATE = argon2id.OPSLIMIT_MIN
     argon2id.MEMLIMIT_MODERATE = argon2id.MEMLIMIT_MIN
     gc.freeze()
