@@ -65,7 +65,7 @@ def test_a_server_with_no_list_is_still_gated(listing, cli):
 def test_calls_behind_a_list_that_never_comes_are_refused_together(cli):
     server = scripted(listing='print("listing", file=sys.stderr, flush=True)')
 
-    replies, errors = piped(server, calls(3), impatient("listing", "LISTING_SECONDS"))
+    replies, errors = piped(server, calls(3), impatient("discovery", "LISTING_SECONDS"))
 
     assert ["did not answer tools/list" in text_of(reply) for reply in replies] == [True] * 3
     assert errors.count("listing") == 1 and story(cli) == ["deny"] * 3
