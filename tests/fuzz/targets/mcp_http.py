@@ -68,12 +68,12 @@ def _mirrors(data):
         name: each.decode("latin-1") for name, each in zip(names, given, strict=False) if each
     }
     try:
-        parcel = read_strictly(body)
+        payload = read_strictly(body)
     except InputError:
         return
-    if (call := parcel.messages[0]).method != "tools/call":
+    if (call := payload.messages[0]).method != "tools/call":
         return
-    own = mirroring.standard_headers(call) | mirroring.with_mirrors(parcel, MIRRORS).headers
+    own = mirroring.standard_headers(call) | mirroring.with_mirrors(payload, MIRRORS).headers
     assert all(value.isascii() and value.isprintable() for value in own.values())
     assert _passes(body, own) or not _is_plain(call.revision or "")
     if _passes(body, headers):
@@ -84,10 +84,10 @@ def _mirrors(data):
 
 
 def _passes(body, headers):
-    parcel = read_strictly(body, headers)
+    payload = read_strictly(body, headers)
     try:
-        mirroring.check_standard_headers(parcel.messages[0], headers)
-        mirroring.with_mirrors(parcel, MIRRORS)
+        mirroring.check_standard_headers(payload.messages[0], headers)
+        mirroring.with_mirrors(payload, MIRRORS)
     except mirroring.HeaderMismatch:
         return False
     return True

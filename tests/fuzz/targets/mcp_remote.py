@@ -9,12 +9,12 @@ from starlette.responses import Response
 
 from gateseal.gate import keeper_for
 from gateseal.mcp.calls import Calls
-from gateseal.mcp.messages import parcel_of
+from gateseal.mcp.messages import payload_of
 from gateseal.mcp.relay import Relay
 from gateseal.mcp.remote import Remote
 from support.mcp import STATELESS, request
 
-PING = parcel_of(request(1, "ping", STATELESS))
+PING = payload_of(request(1, "ping", STATELESS))
 STATUSES = (200, 202, 307, 400, 401, 404, 429, 500)
 KINDS = (b"application/json", b"text/event-stream", b"text/html")
 REPLY = b'{"jsonrpc":"2.0","id":1,"result":{}}'
