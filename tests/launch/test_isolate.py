@@ -109,6 +109,13 @@ def test_hook_settings_are_made_first_and_cannot_be_changed_or_moved(works, user
     assert not (user_home / ".claude.json").exists()
 
 
+def test_the_placeholders_of_codexs_own_sandbox_go_too(cli, engine, project):
+    engine.does("os.makedirs('.agents', exist_ok=True); os.makedirs('.aws', exist_ok=True)")
+    codex = engine.file.rename(engine.file.with_name("codex"))
+    cli("run", "--isolate", "--", codex, "exec", "go", "--sandbox", "workspace-write")
+    assert not list(project.iterdir())
+
+
 def test_settings_that_are_a_link_cannot_be_replaced(works, user_home):
     (user_home / ".claude/projects").mkdir(parents=True)
     (user_home / ".claude/settings.json").symlink_to(put(user_home / "dotfiles/claude.json", "{}"))

@@ -39,6 +39,8 @@ def documented_loop(name):
 
 def call(host, command):
     made = host.shell(command)
+    if host.name == "codex":
+        made["input"]["yield_time_ms"] = 120_000  # or it goes on while a command is still running
     # Codex's own sandbox keeps .git and the caches read-only, so its model asks to leave that.
     if host.name == "codex" and command.startswith(("git", "npm")):
         made["input"] |= {"sandbox_permissions": "require_escalated", "justification": "It must."}

@@ -141,6 +141,8 @@ class Host:
 
     state: State | None = None
     builds_a_sandbox = False
+    own_placeholders: tuple[str, ...] = ()
+    """Empty folders that it makes in a project for that, and may be too late to remove."""
 
     # Reading its events
 

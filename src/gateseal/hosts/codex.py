@@ -68,6 +68,7 @@ class Codex(Host):
         settings=".env",
     )
     builds_a_sandbox = True
+    own_placeholders = (".agents", ".aws")
 
     def call(self, event: Event) -> Action:
         action = super().call(event)

@@ -172,6 +172,8 @@ class Plan:
     def _protect_state(self, host: Host, state: State) -> None:
         boundary, folder = self.boundary, self._places.folder(host)
         boundary.fix_links(folder)
+        for name in host.own_placeholders:
+            boundary.create(self.project / name, None)  # made here, they are sure to go
         for name in state.code.split():
             self._protect_folder(folder / name)
         for name in state.per_session.split():
