@@ -2,9 +2,11 @@
 
 import json
 import re
+import sys
 
 import pytest
 
+from support import mcp_server
 from support.hosts import CLOSED, REAL_HOSTS, RealHost
 
 RUN = ("gateseal", "run", "--policy", "unattended")
@@ -132,6 +134,21 @@ def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(user
 
     assert (run.returncode, run.told) == (2, [])
     assert 'would be switched off by "disableAllHooks"' in run.stderr
+
+
+def test_codex_is_answered_about_a_patch_and_an_mcp_call_too(user_home, project):
+    server = (sys.executable, mcp_server.__file__, project)
+    host = RealHost("codex", user_home, mcp_servers={"small": server})
+    with (user_home / ".codex/config.toml").open("a") as config:
+        config.write("required = true\nstartup_timeout_sec = 120\n")
+    calls = [host.write(project / "note", "1"), host.mcp("small", "echo", {"text": "asked"})]
+
+    def happened(*wrapper):
+        host.run(calls, flags=("--sandbox", "read-only"), wrapper=wrapper)
+        return [(project / "note").exists(), b"asked" in (project / "received").read_bytes()]
+
+    assert happened() == [False, False]
+    assert happened(*RUN, "--") == [True, True]
 
 
 def test_claude_keeps_the_settings_that_its_command_line_gives(user_home, project):

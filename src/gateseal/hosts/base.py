@@ -233,6 +233,10 @@ class Host:
         """Hosts also use their prompts to put a question, or to ask for more than the one call."""
         return False
 
+    def asked_about(self, prompt: Event) -> list[Action]:
+        """The call, in each spelling that it may have had before the host put it in a prompt."""
+        return [self.call(prompt)]
+
     def say_yes(self) -> Reply:
         return specific_to(self.prompt or "", decision={"behavior": "allow"})
 

@@ -97,6 +97,13 @@ class Codex(Host):
             return not reason.startswith("network-access ")
         return event.tool == "apply_patch" or event.tool.startswith("mcp__")
 
+    def asked_about(self, prompt: Event) -> list[Action]:
+        """A prompt shows a patch without its last line end."""
+        action = self.call(prompt)
+        if action.tool != "apply_patch":
+            return [action]
+        return [action, prompt.action(action.tool, {"command": f"{action.input['command']}\n"})]
+
     def write_event(self, session: str, path: str) -> dict[str, object]:
         patch = f"*** Begin Patch\n*** Add File: {path}\n+\n*** End Patch\n"
         call = {"tool_name": "apply_patch", "tool_input": {"command": patch}}

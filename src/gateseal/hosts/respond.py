@@ -76,9 +76,9 @@ def _answer_prompt(
 ) -> Reply:
     """Silence leaves the prompt with the host, which asks a person or refuses."""
     with suppress(Exception):
-        action = host.call(event)
-        if host.asks_only_to_run(event) and open_keeper().answer_prompt(action, caller):
-            return host.say_yes()
+        for action in host.asked_about(event) if host.asks_only_to_run(event) else ():
+            if open_keeper().answer_prompt(action, caller):
+                return host.say_yes()
     return SILENCE
 
 
