@@ -194,9 +194,11 @@ def _take_streams(streams):
 
 def _run(command, folder, environment, umask):
     """Start and end as Python would, and return the exit code."""
+    from gateseal.adapters.service import client
     from gateseal.cli import main
 
     try:
+        client.PARENT = os.getppid()  # a hook notes this as it loads, to tell if its host has gone
         os.umask(umask)
         os.chdir(folder)
         os.environ.clear()
