@@ -50,6 +50,8 @@ class Action(Struct, frozen=True, kw_only=True):
     principal: _Name = ""
     session: _Name = ""
     call_id: _Name = ""
+    subagent: _Name = ""
+    """Its kind or its id, if the call is not the main agent's own."""
     rationale: str = ""
     """Why, in the agent's own words. It is shown to the approver, and never judged."""
 

@@ -38,3 +38,11 @@ def parse_time(text: str) -> int:
 
 def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
+
+
+def describe_span(span: int) -> str:
+    """Rounded down, in the largest unit of which there are two."""
+    for unit, name in ((DAY, "days"), (HOUR, "h"), (60 * SECOND, "min")):
+        if span >= 2 * unit:
+            return f"{span // unit} {name}"
+    return f"{span // SECOND} s"

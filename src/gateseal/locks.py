@@ -35,9 +35,9 @@ class Lock:
         os.close(self.descriptor)
 
 
-def acquire(folder: Path | str, timeout: float) -> Lock:
-    """Queue for a turn. Raises `TimeoutError`."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def acquire(path: Path | str, timeout: float) -> Lock:
+    """Queue for a turn at a file or folder that exists. Raises `TimeoutError`."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -82,7 +82,7 @@ def test_a_stored_proposal_that_was_changed_is_never_shown(rig):
     ("changes", "cause"),
     [
         ({"key": STRANGER}, "not made by"),
-        ({"expires": "2030-01-01T00:05:00.001Z"}, "longer than the policy allows"),
+        ({"expires": "2030-01-02T00:00:00.001Z"}, "longer than the policy allows"),
         ({"approver": TOKEN}, r"is not an enrolled"),
     ],
 )
@@ -121,7 +121,7 @@ def test_a_budget_rolls_over_an_hour(rig):
     rig.approver.approve(ticket)
 
 
-def test_a_rejection_is_masked_and_kept_for_an_hour_without_its_proposal(rig):
+def test_a_rejection_is_masked_and_kept_for_a_day_without_its_proposal(rig):
     held = rig.admit()
     proposal = rig.data()["proposal"]
     seq = rig.desk.reject(held.ticket, f"Not {TOKEN}")
@@ -129,7 +129,7 @@ def test_a_rejection_is_masked_and_kept_for_an_hour_without_its_proposal(rig):
     assert rig.data(seq) == {"ticket": held.ticket, "proposal": proposal, "held": held.seq}
     assert rig.detail() == {"message": "Not [masked]"}
     assert rig.home.store.proposal(held.ticket) is None
-    assert rig.ticket(held.ticket).expires == rig.now + HOUR
+    assert rig.ticket(held.ticket).expires == rig.now + 24 * HOUR
 
 
 def test_a_change_of_approvers_is_sealed_whether_or_not_it_holds(rig):

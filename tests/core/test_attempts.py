@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from gateseal.clock import HOUR, format_time
 from gateseal.effects import Effect
 from gateseal.gate import Caller, Delivery, judge
-from gateseal.gate.judge import script_digests
+from gateseal.gate.bindings import script_digests
 from gateseal.gate.messages import held
 from gateseal.home import Home
 from gateseal.ledger.records import Labels
-from gateseal.policy import Ruling
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 from support.ledgers import tampering
@@ -172,7 +171,7 @@ def test_only_open_tickets_fill_the_queue_and_expired_ones_are_deleted(rig):
 
     assert "2 actions are waiting already" in rig.admit().message
     assert rig.data()["rules"] == ["gateseal.queue-full"]
-    rig.wait(HOUR)
+    rig.wait(24 * HOUR)
     assert rig.admit().decision == "ask"
     assert rig.home.store.proposal(first) is None
 
@@ -268,7 +267,7 @@ def test_a_large_input_is_never_rendered_or_masked_under_the_lock(rig, monkeypat
 
         monkeypatch.setattr(module, name, watched)
 
-    slow = {judge: ["judge", "describe_decision", "render", "mask_proposal"]}
+    slow = {judge: ["decide", "describe_decision", "render", "mask_proposal"]}
     for module, names in slow.items():
         for name in names:
             watch(module, name)
@@ -364,7 +363,7 @@ def test_an_approved_ticket_whose_proposal_is_gone_releases_nothing(rig):
 def test_a_script_is_shown_by_its_hash_or_by_why_it_has_none(project, monkeypatch):
     def shown():
         effects = (Effect(kind="call"), Effect(kind="run", script=str(script)))
-        [(path, digest)] = script_digests(Ruling("ask", (), effects)).items()
+        [(path, digest)] = script_digests(effects).items()
         assert path == str(script)
         return digest
 
@@ -373,7 +372,7 @@ def test_a_script_is_shown_by_its_hash_or_by_why_it_has_none(project, monkeypatc
     os.mkfifo(script)
     assert shown() == "(not an ordinary file)"
     script.unlink()
-    monkeypatch.setattr("gateseal.gate.judge._LARGEST_HASHED", 4)
+    monkeypatch.setattr("gateseal.gate.bindings._LARGEST_HASHED", 4)
     script.write_text("true")
     assert shown() == f"sha256:{sha256('true')}"
     script.write_text("false")

@@ -2,20 +2,23 @@
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from gateseal import Gate, clock
 from gateseal.approval.attention import Inattentive
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import prove
+from gateseal.approver import open_desk
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate import relayed
+from gateseal.gate import Caller, Gatekeeper, relayed
 from gateseal.gate.answers import NotEnrolled
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 from gateseal.store.tickets import SignedTicket
 from gateseal.team import fleet
 from gateseal.team.fleet import Fleet, Pin, open_member, read_pins, save_trusted_gates
-from support.ledgers import hold
+from support.ledgers import hold, verified
+from support.rig import call
 from support.team import DEPLOY, POLICY, Team, kinds
 
 ADA, BO = (SigningKey(letter * 32).public for letter in (b"a", b"b"))
@@ -132,3 +135,35 @@ def test_a_ticket_that_a_gate_signed_for_another_ledger_is_not_listed(team, monk
     monkeypatch.setattr(team.desk.store, "published", lambda: rows)
 
     assert team.approver.desk.pending() == [ticket]
+
+
+def test_a_waiver_is_signed_listed_and_revoked_from_another_machine(team):
+    (home, gate), desk = team.add_gate(), team.approver.desk
+    ticket = hold(gate, DEPLOY)
+    offered = team.approver.sign_waiver(ticket)
+    with pytest.raises(ApprovalError, match="not the ones that were signed"):
+        desk.approve(team.approver.sign(ticket), replace(offered, terms="{}"))
+    id = team.approver.waive(ticket)
+    for _ in range(2):
+        gate.enforce(*DEPLOY)
+    assert [(each.waiver.id, each.gate) for each in desk.waivers()] == [(id, "laptop")]
+    assert [(each.waiver.id, each.gate) for each in open_desk(home).waivers()] == [(id, None)]
+
+    assert desk.revoke(id) is None
+    hold(gate, DEPLOY)
+    assert kinds(home)[-2:] == ["revoked", "decided"] and desk.waivers() == []
+    assert verified(home).released_under_waiver == 1
+
+
+def test_an_approver_elsewhere_sees_whether_a_caller_is_waiting(team):
+    (home, _), desk, seen = team.add_gate(), team.approver.desk, []
+
+    def look(_=None):
+        seen.extend(map(desk.presence, desk.pending()))
+
+    probes = iter([True, False])
+    with open_desk(home).listening():
+        Gatekeeper(home).admit(call("deploy"), Caller(on_wait=look, present=probes.__next__))
+    look()
+
+    assert seen == ["waiting", "moved on"]

@@ -157,7 +157,7 @@ def test_a_clock_set_back_unseen_does_not_revive_a_grant(gate, approver, move_cl
 def test_a_ticket_expires_and_its_proposal_goes(gate, approver, move_clock):
     ticket = ticket_for(gate)
     signed = approver.sign(ticket)
-    move_clock(3601)
+    move_clock(86_401)
 
     assert approver.desk.pending() == []
     with pytest.raises(InputError, match="expired"):

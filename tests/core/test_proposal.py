@@ -207,9 +207,8 @@ def test_a_proposal_can_be_rewritten_line_by_line_up_to_a_limit():
     ("text", "asked"),
     [
         ("input.a: x ok\ninput.b: {long}\ntool: t\n", {("input.a", 2, "ok")}),
-        ("input.a: x {long}\ntool: t\n", {("input.a", 1, "x"), ("input.a", 2, "{long}")}),
-        ("format: f\ninput.a: é\ntool: t\ncwd: /w\n", {("tool", 1, "t"), ("cwd", 1, "/w")}),
-        ("format: f\ninput.a: é\ntool: é\n", {("format", 1, "f")}),
+        ("input.a: /home/dev/code/library/a.py\ntool: Read\n", {("tool", 1, "Read")}),
+        ("format: ff\ninput.a: é\ntool: é\ncwd: /w\n", {("format", 1, "ff")}),
         ("input.a: one  two\n", {("input.a", 1, "one")}),
         (f"input.a: {'é ' * 11}last beyond\n", {("input.a", 12, "last")}),
     ],

@@ -23,17 +23,19 @@ from hypothesis.stateful import (
 
 from gateseal import clock
 from gateseal.approval.attention import Inattentive
-from gateseal.clock import HOUR, SECOND
+from gateseal.clock import DAY, HOUR, SECOND
 from gateseal.errors import InputError
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.gate.desk import Desk
+from gateseal.gate.held_calls import Tidier
 from gateseal.home import Home
 from gateseal.store.connection import Connection
 from support.approver import ScriptedApprover
 from support.ledgers import verified
 from support.rig import call
 
-GRANT, TICKET, JITTER = 300 * SECOND, HOUR, 2 * SECOND
+GRANT, TICKET, WAIVER, JITTER = 300 * SECOND, HOUR, HOUR, 2 * SECOND
+SKEW = 30 * SECOND
 LIMIT, BUDGET, MAX_PENDING = 2, 4, 2
 POLICY = f"""
 [rules.NAME]
@@ -45,6 +47,7 @@ limit = "{LIMIT}/hour"
 [approval]
 budget = {BUDGET}
 max_pending = {MAX_PENDING}
+ticket_seconds = {TICKET // SECOND}
 """
 
 
@@ -57,6 +60,13 @@ class Ticket:
     """The latest time on any record since it was approved."""
 
 
+@dataclass
+class Waiver:
+    id: str
+    key: tuple
+    issued: int
+
+
 class Model:
     """What the docs promise. A ticket is kept under what was asked and the rule that asked it."""
 
@@ -64,6 +74,7 @@ class Model:
         self.now, self.uptime = clock.parse_time("2030-01-01T00:00:00Z"), 0
         self.decision, self.rule = "ask", "deploys"
         self.tickets, self.releases, self.approvals, self.ledger = {}, [], [], []
+        self.waivers = []
 
     def live(self, *states):
         return [
@@ -75,13 +86,22 @@ class Model:
     def within_the_hour(self, times):
         return [time for time in times if time > self.now - HOUR]
 
-    def ruling(self):
-        return "deny" if len(self.within_the_hour(self.releases)) >= LIMIT else self.decision
+    def in_force(self):
+        return [
+            each for each in self.waivers if each.issued - SKEW <= self.now < each.issued + WAIVER
+        ]
+
+    def ruling(self, place=None):
+        if len(self.within_the_hour(self.releases)) >= LIMIT:
+            return "deny"
+        is_waived = any(each.key == (place, self.rule) for each in self.in_force())
+        return "allow" if is_waived and self.decision == "ask" else self.decision
 
     def attempt(self, place):
-        key, ruling = (place, self.rule), self.ruling()
+        has_grant = any(key[0] == place for key in self.live("approved"))
+        key, ruling = (place, self.rule), self.ruling(None if has_grant else place)
         if ruling == "allow":
-            return self.release("allow")
+            return self.release("allow" if self.decision == "allow" else "allow by waiver")
         if ruling != "ask":  # which a broken policy is not
             return self.seal("deny")
         if key in self.live("open"):
@@ -97,15 +117,23 @@ class Model:
         self.tickets[key] = Ticket(self.now + TICKET)
         return self.seal("ask")
 
-    def approve(self, key):
+    def approve(self, key, waiver=None):
         if len(self.within_the_hour(self.approvals)) >= BUDGET:
             return self.seal("lapsed")
         self.approvals.append(self.now)
         self.tickets[key] = Ticket(self.now + GRANT, "approved", self.uptime)
-        return self.seal("approved")
+        self.seal("approved")
+        if waiver:
+            self.waivers.append(Waiver(waiver, key, self.now))
+            self.seal("waiver")
+        return "approved"
+
+    def revoke(self, waiver):
+        self.waivers.remove(waiver)
+        return self.seal("revoked")
 
     def reject(self, key):
-        self.tickets[key] = Ticket(self.now + HOUR, "rejected")
+        self.tickets[key] = Ticket(self.now + DAY, "rejected")
         return self.seal("rejected")
 
     def is_fresh(self, ticket):
@@ -128,6 +156,7 @@ class Model:
     def seal(self, event):
         for ticket in self.tickets.values():
             ticket.latest_record = max(ticket.latest_record, self.now)
+        self.waivers = [each for each in self.waivers if each.issued + WAIVER > self.now]
         self.ledger.append(event)
         return event
 
@@ -135,6 +164,8 @@ class Model:
 def event_of(body):
     if body.kind != "decided":
         return body.kind
+    if "waivers" in body.data:
+        return "allow by waiver"
     return "allow by grant" if "approved" in body.data else body.data["decision"]
 
 
@@ -193,6 +224,8 @@ class OneGate(RuleBasedStateMachine):
         self.patch.setattr(Connection, "query", self.fuse.guarding(Connection.query))
         self.approver = ScriptedApprover(tempfile.mkdtemp(dir=folder))
         self.home, self.ids, self.grants = self.approver.home, {}, []
+        # Tidying the queue is a step of the desk's own, which test_morning.py is about.
+        self.patch.setattr(Tidier, "tidy", lambda _: None)
         self.reopen()
 
     def reopen(self):
@@ -247,14 +280,34 @@ class OneGate(RuleBasedStateMachine):
         self.attempt(self.pick(number, "open", "approved", "rejected")[0], crash)
 
     @precondition(lambda self: self.model.live("open"))
-    @rule(number=picks, crash=crashes)
-    def approve(self, number, crash):
+    @rule(number=picks, crash=crashes, waives=st.booleans())
+    def approve(self, number, crash, waives=False):
         key = self.pick(number, "open")
         signed = self.approver.sign(self.ids[key])
+        waiver = self.approver.sign_waiver(self.ids[key], span=WAIVER) if waives else None
         with suppress(Inattentive):
-            self.survive(lambda: self.approver.desk.approve(signed), crash)
-        if self.model.approve(key) == "approved":
+            self.survive(lambda: self.approver.desk.approve(signed, waiver), crash)
+        if self.model.approve(key, waiver and waiver.signed.waiver.id) == "approved":
             self.grants.append(signed)
+
+    @precondition(lambda self: self.model.live("open"))
+    @rule(number=picks, meanwhile=mishaps, span=spans, crash=crashes)
+    def waive_and_try_twice(self, number, meanwhile, span, crash):
+        place, name = self.pick(number, "open")
+        self.change_policy("ask", name)
+        self.approve(number, None, waives=True)
+        self.attempt(place, None)
+        if meanwhile == "it is withdrawn" and self.model.in_force():
+            self.revoke(number, crash)
+        self.suffer(meanwhile, span, name)
+        self.attempt(place, crash)
+
+    @precondition(lambda self: self.model.in_force())
+    @rule(number=picks, crash=crashes)
+    def revoke(self, number, crash):
+        waiver = self.model.in_force()[number % len(self.model.in_force())]
+        self.survive(lambda: self.approver.desk.revoke(waiver.id), crash)
+        self.model.revoke(waiver)
 
     @precondition(lambda self: self.model.live("open"))
     @rule(number=picks, meanwhile=mishaps, span=spans, crash=crashes)
@@ -263,17 +316,20 @@ class OneGate(RuleBasedStateMachine):
         place, name = key = self.pick(number, "open")
         self.change_policy("ask", name)
         self.approve(number, None)
+        if meanwhile == "it is withdrawn":
+            self.reject(self.model.live("open", "approved").index(key), None)
+        self.suffer(meanwhile, span, name)
+        self.attempt(place, crash)
+
+    def suffer(self, meanwhile, span, name):
         if meanwhile in ("time passes", "time passes unseen"):
             self.let_time_pass(span)
         if meanwhile in ("the clock goes back", "time passes unseen"):
             self.set_the_clock(-span)
-        if meanwhile == "it is withdrawn":
-            self.reject(self.model.live("open", "approved").index(key), None)
         if meanwhile == "another rule asks":
             self.change_policy("ask", "renamed" if name == "deploys" else "deploys")
         if meanwhile == "it is forbidden":
             self.change_policy("deny", name)
-        self.attempt(place, crash)
 
     @precondition(lambda self: self.model.live("open", "approved"))
     @rule(number=picks, crash=crashes)
@@ -314,6 +370,9 @@ class OneGate(RuleBasedStateMachine):
             assert {ticket.id for ticket in tickets if ticket.state == state} == {
                 self.ids[key] for key in self.model.live(state)
             }
+        assert [each.waiver.id for each in self.approver.desk.waivers()] == [
+            each.id for each in self.model.in_force()
+        ]
         if self.model.decision != "broken":
             assert self.keeper.check(call("deploy"), Caller()).decision == self.model.ruling()
 

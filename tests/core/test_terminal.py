@@ -14,6 +14,7 @@ from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey, custody
 from support.ledgers import verified
+from support.rig import repository
 from support.terminal import PASSPHRASE, Terminal
 
 pytestmark = pytest.mark.slow
@@ -115,7 +116,8 @@ def test_a_long_proposal_is_paged_to_its_end(gate):
         terminal.wait_for("Passphrase:")
         time.sleep(0.2)
         terminal.interrupt()
-    assert re.findall(r"line (\d+)", terminal.screen) == [str(number) for number in range(300)]
+    signed = terminal.screen.split("----- begin")[1]
+    assert re.findall(r"line (\d+)", signed) == [str(number) for number in range(300)]
 
 
 def test_nothing_is_approved_or_enrolled_through_a_pipe(gate, cli):
@@ -154,3 +156,113 @@ def test_a_weak_or_mistyped_passphrase_enrols_nobody(cli, first, second):
         terminal.answer("passphrase", first)
         terminal.answer("passphrase", second)
     assert cli.json("approver", "list") == []
+
+
+def sibling_edit(user_home, name="a.py", old="one\n", new="two\n"):
+    path = repository(user_home / "lib") / name
+    return "Edit", {"file_path": str(path), "old_string": old, "new_string": new}
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict", "scope"),
+    [(["--for", "project"], "approve", "project"), ([], "approve session", "session")],
+)
+def test_a_waiver_is_signed_as_it_was_shown_and_can_be_revoked(
+    gate, cli, user_home, options, verdict, scope
+):
+    first, second = sibling_edit(user_home), sibling_edit(user_home, "b.py")
+    with Terminal("approve", ticket_for(gate, first), *options) as terminal:
+        terminal.review(verdict=verdict)
+    [waiver] = cli.json("waiver", "list")
+
+    assert waiver["scope"] == scope and waiver["words"] in terminal.screen.split("Type approve")[0]
+    assert f"writing anything in {user_home}/lib" in waiver["words"]
+    gate.enforce(*first)
+    assert gate.enforce(*second).ruling.reasons[0].waiver == waiver["id"]
+    assert "under a signed waiver: 1 action" in cli("verify").stdout
+    cli("waiver", "revoke", waiver["id"])
+    ticket_for(gate, first)
+    assert cli.json("waiver", "list") == []
+    assert f"waiver {waiver['id']}" in cli("log").stdout
+
+
+def test_the_prompt_opens_with_what_matters_and_a_diff(gate, user_home, project):
+    tool, edit = sibling_edit(user_home, old="same\none\n", new="same\ntwo\x1b[2J\n")
+    with Terminal("approve", ticket_for(gate, (tool, edit)), expect=130) as terminal:
+        terminal.wait_for("Passphrase:")
+        time.sleep(0.2)
+        terminal.interrupt()
+    opening = [
+        " ".join(line.split()) for line in terminal.screen.split("----- begin")[0].splitlines()
+    ]
+
+    assert [line.split()[0] for line in opening[1:6]] == [
+        "Project",
+        "Target",
+        "Effect",
+        "Held",
+        "Asked",
+    ]
+    assert opening[1:3] == [f"Project {project}", f"Target Edit {edit['file_path']}"]
+    assert opening[6].startswith("--- ") and opening[8:] == ["same", "-one", r"+two\u001b[2J"]
+
+
+def test_a_held_command_is_run_there_and_then(gate, cli, user_home):
+    command = ("Bash", {"command": "echo once >> ~/out"})
+    ticket = ticket_for(gate, command)
+    assert [(each["project"], each["caller"]) for each in cli.json("pending")] == [
+        (str(user_home / "project"), "moved on")
+    ]
+    with Terminal("approve", ticket, "--run") as terminal:
+        assert "outside any sandbox" in terminal.review()
+
+    assert (user_home / "out").read_text() == "once\n"
+    assert cli.records()[-1]["data"]["outcome"] == "succeeded" and ticket_for(gate, command)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--until", "25h"], "24 h at most"),
+        (["--until", "soon"], "Give a span"),
+        (["--for", "project", "--until", "31d"], "30 days at most"),
+        (["--run", "--until", "1h"], "at once"),
+    ],
+)
+def test_a_wish_that_cannot_be_met_is_refused_before_anything_is_typed(gate, options, cause):
+    with Terminal("approve", ticket_for(gate), *options, expect=2) as terminal:
+        pass
+
+    assert cause in terminal.screen and "Passphrase" not in terminal.screen
+
+
+def test_a_dead_prompt_goes_and_an_idle_one_gives_way(gate, cli):
+    dead, idle = (ticket_for(gate, ("Bash", {"command": f"sudo {name}"})) for name in ("ls", "id"))
+    with Terminal("approve", "--watch", expect=130) as terminal, ThreadPoolExecutor() as pool:
+        terminal.answer("Passphrase:", PASSPHRASE)
+        terminal.wait_for("Type word")
+        cli("reject", dead)
+        terminal.wait_for(f"Ticket {dead} has left the queue")
+        terminal.wait_for("Type word")
+        live = pool.submit(gate.enforce, *PUSH)
+        terminal.wait_for(f"Ticket {idle} comes back")
+        assert "git push" in terminal.review(passphrase=None)
+        assert live.result().decision == "allow"
+        terminal.wait_for(f"Ticket {idle}, held")
+        terminal.wait_for("Type word")
+        terminal.interrupt()
+
+
+def test_a_budget_warns_and_running_out_of_it_does_not_end_the_watch(gate, gate_home):
+    (gate_home / "policy.toml").write_text('extends = "coding"\n[approval]\nbudget = 1')
+    _, second = (ticket_for(gate, ("Bash", {"command": f"sudo {name}"})) for name in ("ls", "id"))
+    with Terminal("approve", "--watch", expect=130) as terminal:
+        terminal.review()
+        terminal.wait_for("0 approvals left this hour. The limit is approval.budget")
+        terminal.wait_for("You have used your budget")
+        terminal.wait_for("Watching")
+        assert terminal.screen.count("Type word") == 1
+        (gate_home / "policy.toml").write_text('extends = "coding"')
+        terminal.wait_for(f"Ticket {second}, held")
+        terminal.wait_for("Type word")
+        terminal.interrupt()

@@ -8,7 +8,7 @@ from gateseal.approval.attention import attest, challenge_for, reading_floor
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
-from gateseal.approver import open_desk
+from gateseal.approver import open_desk, waivers
 from gateseal.approver.enrolment import change_roster
 from gateseal.home import Home
 from gateseal.keys import SigningKey
@@ -30,16 +30,28 @@ class ScriptedApprover:
             time.sleep(0.02)
         return tickets[0].id
 
-    def sign(self, ticket):
+    def sign(self, ticket, lifetime=None):
         waiting = self.desk.fetch(ticket)
         proposal = waiting.proposal
         attention = attest(proposal, challenge_for(proposal).word, reading_floor(proposal))
-        grant = waiting.draft_grant(self.key.public.did, attention)
+        grant = waiting.draft_grant(self.key.public.did, attention, lifetime)
         return SignedGrant(grant, prove(self.key, grant.message))
 
     def approve(self, ticket=None):
         """By default the oldest ticket, once there is one."""
         return self.desk.approve(self.sign(ticket or self.next_ticket()))
+
+    def sign_waiver(self, ticket, scope="project", span=None):
+        draft = waivers.draft(self.desk.fetch(ticket), scope, span)
+        waiver = draft.waiver(self.key.public.did)
+        return draft.signed(waiver, prove(self.key, waiver.message))
+
+    def waive(self, ticket=None, scope="project", span=None):
+        """Approve a ticket, with a waiver. Returns the waiver's id."""
+        ticket = ticket or self.next_ticket()
+        offered = self.sign_waiver(ticket, scope, span)
+        self.desk.approve(self.sign(ticket), offered)
+        return offered.signed.waiver.id
 
     def reject(self, ticket=None, message=""):
         return self.desk.reject(ticket or self.next_ticket(), message)

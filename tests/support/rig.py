@@ -1,6 +1,7 @@
 """A real gate and approver in this process, on a clock that moves only when a test moves it."""
 
 import json
+import subprocess
 
 from gateseal import clock, locks
 from gateseal.action import Action
@@ -83,3 +84,34 @@ class Rig:
 
     def _record(self, seq):
         return self.home.store.record(seq % self.home.store.size())
+
+
+def repository(path):
+    path.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["git", "init", "-q", "-b", "main", path], check=True)
+    return path
+
+
+class Coder:
+    """An agent in a project, beside another repository, under the default policy."""
+
+    def __init__(self, rig, user_home):
+        self.rig, self.home = rig, user_home
+        self.project, self.sibling = (repository(user_home / name) for name in ("project", "lib"))
+        self.use_policy()
+
+    def use_policy(self, more=""):
+        self.rig.home.policy_file.write_text(f'extends = "coding"\n{more}')
+
+    def run(self, command, **where):
+        where = {"cwd": str(self.project), "session": "one"} | where
+        return self.rig.admit(call("Bash", **where, command=command))
+
+    def waive(self, command, scope="project", span=None):
+        """Approve it with a waiver, and spend the grant."""
+        id = self.rig.approver.waive(self.run(command).ticket, scope, span)
+        assert self.run(command).approved
+        return id
+
+    def decisions(self, *commands, **where):
+        return [self.run(command, **where).decision for command in commands]

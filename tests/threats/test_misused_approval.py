@@ -1,5 +1,6 @@
 """An agent that gets a real approval, and a person who gives one too easily."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -34,7 +35,7 @@ def answer(approver, monkeypatch, move_clock):
         waiting = approver.desk.fetch(ticket)
         lines = iter([word or challenge_for(waiting.proposal).word, *(verdicts or ["approve"])])
 
-        def type_a_line(question):
+        def type_a_line(question, meanwhile):
             move_clock(0, uptime=seconds)
             return next(lines)
 
@@ -110,7 +111,10 @@ def test_the_agents_words_cannot_disguise_what_is_signed(gate, ledger, answer, c
 
     answer(ticket)
 
-    _, begin, *rest = capsys.readouterr().out.split("\n")
+    screen = capsys.readouterr().out.split("\n")
+    briefing = list(itertools.takewhile(lambda line: not line.startswith("-----"), screen))
+    begin, *rest = screen[len(briefing) :]
+    assert all(line.isprintable() and line.startswith("  ") for line in briefing[1:])
     shown = rest[: rest.index(begin.replace("begin", "end"))]
     assert all(line.isprintable() for line in shown)
     assert "input.command: ls" not in shown

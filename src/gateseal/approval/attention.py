@@ -13,7 +13,6 @@ from gateseal.errors import ApprovalError
 _LONGEST_FLOOR = 10 * SECOND
 _LAST_POSITION = 12
 _SHORT_WORD = re.compile(r"[A-Za-z0-9_./:=@~+-]{2,20}")
-_LONGER_WORD = re.compile(r"[!-\[\]-~]{1,48}")
 _INPUT_FIELD = re.compile(r"input\.[A-Za-z0-9_-]+( \(JSON\))?")
 
 Lapse = Literal["attention", "floor", "budget"]
@@ -54,13 +53,9 @@ class Attention(Struct, frozen=True, forbid_unknown_fields=True):
 def challenge_for(proposal: Proposal) -> Challenge:
     """A word of the action itself. The hash covers a nonce, so the agent cannot foresee which."""
     inputs = [line for line in proposal.lines if _INPUT_FIELD.fullmatch(line[0])]
-    others = [line for line in proposal.lines if line[0] in ("tool", "cwd")]
-    candidates = (
-        list(_words(inputs, _SHORT_WORD))
-        or list(_words(inputs, _LONGER_WORD))
-        or list(_words(others, _LONGER_WORD))
-        or list(_words(proposal.lines, _LONGER_WORD))
-    )
+    tool = [line for line in proposal.lines if line[0] == "tool"]
+    # Only a short word is asked for, since nobody types out a long path. The format is one.
+    candidates = list(_words(inputs)) or list(_words(tool)) or list(_words(proposal.lines[:1]))
     return candidates[int(proposal.hash, 16) % len(candidates)]
 
 
@@ -87,10 +82,10 @@ def attest(proposal: Proposal, typed: str, elapsed_ms: int) -> Attention:
     return Attention(elapsed_ms, reading_floor(proposal), challenge.position)
 
 
-def _words(lines: list[tuple[str, str]], shape: re.Pattern[str]) -> Iterator[Challenge]:
+def _words(lines: list[tuple[str, str]]) -> Iterator[Challenge]:
     for name, value in lines:
         for position, word in enumerate(value.split(" ", _LAST_POSITION)[:_LAST_POSITION], 1):
             if not word:
                 break  # after a double space, people would count differently
-            if shape.fullmatch(word):
+            if _SHORT_WORD.fullmatch(word):
                 yield Challenge(name, position, word)

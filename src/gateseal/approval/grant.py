@@ -11,7 +11,7 @@ from gateseal.clock import SECOND, parse_time
 from gateseal.errors import VerificationError
 
 _PREFIX = b"gateseal.grant/1 "
-_CLOCK_SKEW = 30 * SECOND
+CLOCK_SKEW = 30 * SECOND
 """How far an approver's clock may be ahead of the gate's."""
 
 
@@ -38,7 +38,7 @@ class Grant(Struct, frozen=True, forbid_unknown_fields=True):
         return parse_time(self.expires) - parse_time(self.issued)
 
     def is_live(self, moment: int) -> bool:
-        return parse_time(self.issued) - _CLOCK_SKEW <= moment < parse_time(self.expires)
+        return parse_time(self.issued) - CLOCK_SKEW <= moment < parse_time(self.expires)
 
 
 class SignedGrant(Struct, frozen=True):

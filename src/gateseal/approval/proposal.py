@@ -6,7 +6,7 @@ writes can start a line of its own, move the cursor or reorder what is on the sc
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -28,9 +28,13 @@ MOST_VALUES = 50_000
 Line = tuple[str, str]
 
 _PROSE = "agent's own words, unchecked"
+_BY_HAND = "if you run it"
+_BY_HAND_NOTE = "With `approve --run` it runs as you, outside any sandbox."
 _SANDBOX_NOTE = "Approving does not widen this run's sandbox: what it hides or locks stays so."
 # These may differ between two tries at the same thing. Every other line has to be equal.
-_INCIDENTAL_NAMES = frozenset({"nonce", "session", "policy", _PROSE})
+_INCIDENTAL_NAMES = frozenset(
+    {"nonce", "session", "subagent", "project", "policy", "push", "push commit", _BY_HAND, _PROSE}
+)
 _LONGEST_GAP = " " * 24
 _ODD_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _ESCAPED_IN_A_NAME = re.compile(r"\\u\{(\w+)\}")
@@ -56,8 +60,19 @@ class Proposal:
 
     @cached_property
     def identity(self) -> str:
-        """Equal for two proposals exactly when a grant for one is good for the other's action."""
+        """Equal for two proposals of the same action, which one ticket serves."""
         return sha256(_join([line for line in self.lines if line[0] not in _INCIDENTAL_NAMES]))
+
+    def stands_for(self, fresh: "Proposal") -> bool:
+        """Whether a grant for this is good for the action as it would be proposed now.
+
+        A push has to send the commits that were shown, if any were.
+        """
+        return self.identity == fresh.identity and self._pushes in ([], fresh._pushes)
+
+    @property
+    def _pushes(self) -> list[Line]:
+        return [line for line in self.lines if line[0] == "push"]
 
     @cached_property
     def input(self) -> dict[str, Any]:
@@ -118,6 +133,9 @@ def render(
     scripts: Mapping[str, str],
     nonce: str,
     sandboxed: bool = False,
+    project: str | None = None,
+    pushes: Iterable[Line] = (),
+    can_be_run: bool = False,
 ) -> Proposal:
     """`scripts` gives the digest of each local script that the action runs, by its path."""
     lines = [("format", FORMAT), ("nonce", nonce)]
@@ -130,6 +148,10 @@ def render(
     lines += [("cwd", _escape(action.cwd)), ("principal", _escape(action.principal or "(unnamed)"))]
     if action.session:
         lines.append(("session", _escape(action.session)))
+    if action.subagent:
+        lines.append(("subagent", _escape(action.subagent)))
+    if project:
+        lines.append(("project", _escape(project)))
     lines += _declared_lines(action)
     lines += dict.fromkeys(_reason_lines(ruling))
     for evidence in action.evidence:
@@ -138,6 +160,9 @@ def render(
         if evidence.note:
             lines += _text_lines("evidence note", evidence.note)
     lines += [("script", f"{_escape(path)} {digest}") for path, digest in sorted(scripts.items())]
+    lines += [(name, _escape(text)) for name, text in pushes]
+    if can_be_run:
+        lines.append((_BY_HAND, _BY_HAND_NOTE))
     if sandboxed:
         lines.append(("sandbox", _SANDBOX_NOTE))
     lines.append(("policy", policy_hash))

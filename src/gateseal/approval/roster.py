@@ -22,6 +22,10 @@ class RosterChange(Struct, frozen=True, omit_defaults=True):
     signer: str | None = None
     proof: Proof | None = None
 
+    def ends(self, key: str) -> bool:
+        """Whether it takes this approver off the roster, if only to enrol them afresh."""
+        return self.change == "reset" or (self.change == "removed" and self.approver.key == key)
+
     def as_data(self) -> dict[str, Any]:
         data: dict[str, Any] = msgspec.to_builtins(self)
         return data.pop("approver") | data  # type: ignore[no-any-return]

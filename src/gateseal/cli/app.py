@@ -33,6 +33,7 @@ _TASKS: Mapping[str, Rows] = {
         ("pending", "List the actions that wait for a person."),
         ("approve", "Read a held action, and sign for it."),
         ("reject", "Turn down a held action."),
+        ("waiver", "List and revoke answers that cover many actions."),
         ("console", "Approve, read the ledger and edit the policy in a browser."),
         ("approver", "Choose who may approve."),
     ],
@@ -108,7 +109,7 @@ def load_command(name: str) -> Any:
 def _import_group(command: str) -> typer.Typer:
     """Each import is spelled out, so that import-linter and mypy can see it."""
     match command:
-        case "pending" | "approve" | "reject":
+        case "pending" | "approve" | "reject" | "waiver":
             from gateseal.cli.commands.approve import app
         case "approver":
             from gateseal.cli.commands.approver import app

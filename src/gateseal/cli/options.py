@@ -55,6 +55,13 @@ def parse_moment(text: str, option: str) -> int:
         ) from None
 
 
+def parse_span(text: str, option: str) -> int:
+    span = _AGO.fullmatch(text)
+    if span is None or not int(span[1]):
+        raise InputError(f'{option} cannot be "{shorten(text, 40)}". Give a span: 30m, 12h or 7d.')
+    return int(span[1]) * _UNIT_SECONDS[span[2]] * clock.SECOND
+
+
 def parse_key(text: str) -> PublicKey:
     """A `did:key`, hex, or a file that holds either."""
     if os.path.isfile(text):

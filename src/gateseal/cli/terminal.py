@@ -2,14 +2,17 @@
 
 import getpass
 import os
+import select
 import shutil
 import sys
 import termios
+from collections.abc import Callable
 
 from gateseal.cli.output import say
 from gateseal.errors import InputError
 
 _UNPAGED_ROWS = 100
+_POLL_SECONDS = 0.25
 
 
 def is_interactive() -> bool:
@@ -21,8 +24,12 @@ def require_terminal(purpose: str) -> None:
         raise InputError(f"{purpose} needs a person at a terminal. Run the command in one.")
 
 
-def ask(question: str) -> str:
-    return input(f"{question} ")
+def ask(question: str, meanwhile: Callable[[], None] | None = None) -> str:
+    """`meanwhile` is called now and then until a line has been typed. It may raise."""
+    print(question, end=" ", flush=True)
+    while meanwhile and not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+        meanwhile()
+    return input()
 
 
 def ask_secret(question: str) -> str:

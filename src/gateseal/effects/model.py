@@ -55,6 +55,10 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     host: str | None = None
     mode: str | None = None
     """The permission mode that an engine is launched in."""
+    repository: str | None = None
+    """The work tree that a risky git command acts on."""
+    push: tuple[str, ...] = ()
+    """Of a push: the remote, and then each local name or option that says what is sent."""
 
     risks: tuple[str, ...] = ()
     note: str = ""

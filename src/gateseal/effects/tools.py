@@ -14,6 +14,7 @@ from gateseal.effects.search import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
 from gateseal.effects.tool_table import HOSTS_TOOLS, Job, meaning_of
 from gateseal.effects.values import Unknowable, word_set
+from gateseal.strictjson import MAX_DEPTH
 
 _READING_JOBS = frozenset({"read", "list", "search", "fetch", "websearch", "inert"})
 _GEMINI_FILE_TOOLS = word_set("read_file write_file replace glob grep_search search_file_content")
@@ -35,7 +36,6 @@ _COMMAND = ("command", "cmd", "commands", "command_line", "script", "chars", "in
 _ADDRESS = frozenset({"url", "urls", "uri", "uris", "href", "endpoint", "imageurl", "videourl"})
 _REMOTE = frozenset({"owner", "repo", "repository", "projectid", "bucket", "url", "endpoint"})
 _URL_IN_PROSE = re.compile(r"\b(?:https?|ftp|file)://[^\s<>\"'`)]+", re.I)
-_MOST_DEPTH = 32
 
 
 def effects_of(action: Action, surroundings: Surroundings) -> tuple[Effect, ...]:
@@ -330,7 +330,7 @@ def _texts(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, st
     """Every string in an input, with the name of the argument that holds it."""
     if isinstance(value, str):
         yield name, value
-    elif depth > _MOST_DEPTH:
+    elif depth > MAX_DEPTH:
         raise Unknowable("its input is nested too deeply")
     elif isinstance(value, Mapping):
         for key, member in value.items():
@@ -338,3 +338,24 @@ def _texts(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, st
     elif isinstance(value, list | tuple):
         for member in value:
             yield from _texts(member, name, depth + 1)
+
+
+def shell_command_of(action: Action) -> tuple[str, str] | None:
+    """The command and its folder, if the call is one plain shell command and nothing more."""
+    members = dict(action.material_input)
+    folders = [members.pop(name) for name in _FOLDER if members.get(name)]
+    commands = [members.pop(name) for name in ("command", "cmd") if name in members]
+    # The others type into a program that is running already, or speak another language.
+    is_bash = not (action.tool.startswith("write_") or "powershell" in action.tool.lower())
+    if (
+        meaning_of(action.tool)[0] != "shell"
+        or not is_bash
+        or {*members} & {*_COMMAND, "args", "arguments"}
+    ):
+        return None
+    match commands, folders:
+        case [str(command)], []:
+            return command, action.cwd
+        case [str(command)], [str(folder)] if not folder.startswith(("~", "$")):
+            return command, absolute(folder, action.cwd)
+    return None

@@ -6,11 +6,16 @@ from gateseal.clock import SECOND, format_time
 from gateseal.gate import definitions, messages, repeats, tickets
 from gateseal.gate.interface import Answer
 from gateseal.gate.judge import Judged, overruled, rule_names
+from gateseal.gate.waivers import still_stands
 from gateseal.ledger.kinds import Allowed, AllowedByGrant, AllowedByPass, Denied
 from gateseal.policy import Reason, Ruling
 from gateseal.store.base import Store
 from gateseal.store.tickets import Ticket
 from gateseal.store.writer import Entry
+
+
+class WaiverEnded(Exception):
+    """The call has to be judged again. Nothing has been sealed."""
 
 
 def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
@@ -32,9 +37,12 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
     if limited.decision == "deny":
         return _deny(entry, call, limited)
 
-    # 4. The policy releases it.
+    # 4. The ruling releases it. It was made outside this transaction, so its waivers are checked.
     if call.question is None:
-        return _release(entry, call, Allowed(**call.grounds))
+        if not all(still_stands(call.home.writer, each, entry.now) for each in call.waivers):
+            raise WaiverEnded
+        waivers = [each.waiver.id for each in call.waivers] or None
+        return _release(entry, call, Allowed(**call.grounds, waivers=waivers))
 
     # 5. A person has just signed for this call, at its first stop.
     if first_stop := repeats.take_pass(entry, call, call.question):

@@ -11,17 +11,33 @@ from gateseal.approval.attention import Inattentive, Lapse, check_reading_time
 from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH, Proposal
 from gateseal.approval.roster import Roster, RosterChange
-from gateseal.clock import HOUR, SECOND, parse_time
-from gateseal.errors import ApprovalError, VerificationError
+from gateseal.approval.waiver import Offered
+from gateseal.clock import DAY, HOUR, SECOND, parse_time
+from gateseal.errors import ApprovalError, InputError, VerificationError
+from gateseal.files import MB
+from gateseal.gate.presence import note_away
 from gateseal.gate.tickets import Event, move, ready_for
+from gateseal.gate.waivers import in_force
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
-from gateseal.ledger.kinds import Approved, ApproversChanged, Lapsed, Refused, Rejected
+from gateseal.ledger.kinds import (
+    Approved,
+    ApproversChanged,
+    Lapsed,
+    Refused,
+    Rejected,
+    Revoked,
+    Waived,
+)
+from gateseal.ledger.shown import LONGEST_LINE
 from gateseal.store.base import Store
 from gateseal.store.tickets import Ticket
-from gateseal.store.writer import Entry
+from gateseal.store.writer import Entry, Writer
+from gateseal.text import shorten
 
-_REJECTION_KEPT = HOUR
+ANSWER_KEPT = DAY
+"""For the agent to hear, which may not be before the next night."""
+_LONGEST_TERMS = 1 * MB
 
 
 class NotEnrolled(ApprovalError):
@@ -62,7 +78,7 @@ def check_grant(
         grant = signed.open(
             roster, proposal=ticket.proposal_hash, masked=ticket.masked_hash, moment=moment
         )
-        if grant.lifetime > ticket.grant_seconds * SECOND:
+        if grant.lifetime > ticket.longest_grant_seconds * SECOND:
             raise VerificationError("the grant lasts longer than the policy allows")
     except VerificationError as error:
         raise ApprovalError(f"Nothing was approved: {error}.") from None
@@ -70,26 +86,56 @@ def check_grant(
     return grant
 
 
+def check_waiver(
+    offered: Offered, ticket: Ticket, grant: Grant, roster: Roster, moment: int
+) -> None:
+    """It has to be the waiver that the gate offered with this ticket, and no wider."""
+    try:
+        waiver = offered.signed.open(roster, grant, moment)
+        terms = waiver.read_terms(offered.terms)
+        if terms.offer != ticket.offer or len(offered.terms) > _LONGEST_TERMS:
+            raise VerificationError("the waiver is not one that was offered with this ticket")
+        if waiver.lifetime > ticket.waiver_seconds * SECOND:
+            raise VerificationError("the waiver lasts longer than the policy allows")
+    except VerificationError as error:
+        raise ApprovalError(f"Nothing was approved: {error}.") from None
+
+
+def approvals_left(store: Store, approver: str, budget: int, now: int) -> int:
+    return max(budget - store.charged(f"approver {approver}", now - HOUR), 0)
+
+
+def over_budget(budget: int) -> Inattentive:
+    return Inattentive(
+        "budget",
+        f"You have used your budget of {budget} approvals in an hour, so nothing was approved. "
+        "Take a break, or raise approval.budget in the policy. `gateseal reject` still works.",
+    )
+
+
 def charge_budget(store: Store, approver: str, budget: int, now: int) -> None:
-    counter = f"approver {approver}"
-    if store.charged(counter, now - HOUR) >= budget:
-        raise Inattentive(
-            "budget",
-            f"You have used your budget of {budget} approvals in an hour, so nothing "
-            "was approved. Take a break, or run `gateseal policy suggest` to be asked less.",
-        )
-    store.charge(counter, now, now + HOUR)
+    if not approvals_left(store, approver, budget, now):
+        raise over_budget(budget)
+    store.charge(f"approver {approver}", now, now + HOUR)
 
 
-def seal_grant(entry: Entry, signed: SignedGrant, *, relayed: bool = False) -> int:
+def seal_grant(
+    entry: Entry, signed: SignedGrant, offered: Offered | None = None, *, relayed: bool = False
+) -> int:
     """It is checked again, with the policy, when it is spent."""
     ticket = require_ticket(entry, signed.grant.proposal[:TICKET_LENGTH], "approve")
     proposal = proposal_of(ticket, entry.store.proposal(ticket.id))
     grant = check_grant(signed, ticket, proposal, entry.roster(), entry.now)
     age = _time_in_the_queue(entry, ticket, grant) if relayed else 0
+    if offered:
+        check_waiver(offered, ticket, grant, entry.roster(), entry.now)
     charge_budget(entry.store, grant.approver, ticket.budget, entry.now)
     data = Approved(ticket=ticket.id, held=ticket.held, grant=grant, proof=signed.proof)
     seq = entry.seal(data, {}, ticket.labels)
+    if offered:
+        waived = Waived(waiver=offered.signed.waiver, proof=offered.signed.proof)
+        entry.seal(waived, {"terms": offered.terms}, ticket.labels)
+    note_away(entry.store, False)
     issued_at_uptime, expires = clock.uptime() - age, parse_time(grant.expires)
     move(
         entry, ticket, "approve", answered=seq, answered_at_uptime=issued_at_uptime, expires=expires
@@ -99,14 +145,13 @@ def seal_grant(entry: Entry, signed: SignedGrant, *, relayed: bool = False) -> i
 
 def seal_rejection(entry: Entry, id: str, message: str, *, relayed: bool = False) -> int:
     ticket = require_ticket(entry, id, "reject")
-    message = excerpt(message)
+    message = shorten(message, LONGEST_LINE).encode(errors="backslashreplace").decode()
     data = Rejected(ticket=id, proposal=ticket.proposal_hash, held=ticket.held, relayed=relayed)
-    seq = entry.seal(data, {"message": message}, ticket.labels)
+    seq = entry.seal(data, {"message": excerpt(message)}, ticket.labels)
+    note_away(entry.store, False)
     if relayed and message:
         message += " (This came through the team's queue, and is not signed.)"
-    move(
-        entry, ticket, "reject", answered=seq, message=message, expires=entry.now + _REJECTION_KEPT
-    )
+    move(entry, ticket, "reject", answered=seq, message=message, expires=entry.now + ANSWER_KEPT)
     entry.store.drop_proposal(id)
     return seq
 
@@ -115,6 +160,13 @@ def seal_lapse(
     entry: Entry, id: str, approver: str, check: Lapse, *, relayed: bool = False
 ) -> None:
     entry.seal(Lapsed(ticket=id, approver=approver, check=check, relayed=relayed))
+    note_away(entry.store, False)
+
+
+def seal_revocation(entry: Entry, writer: Writer, id: str, *, relayed: bool = False) -> int:
+    if not any(each.waiver.id == id for each in in_force(writer, entry.now)):
+        raise InputError(f"No waiver {shorten(id, 20)} is in force. See `gateseal waiver list`.")
+    return entry.seal(Revoked(waiver=id, relayed=relayed))
 
 
 def seal_change(entry: Entry, change: RosterChange, name: str) -> int:

@@ -3,20 +3,22 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from gateseal import clock, strictjson
 from gateseal.action import Action
+from gateseal.approval.proposal import Proposal
 from gateseal.errors import HomeError, InputError, PolicyError, Undelivered
-from gateseal.gate import definitions, messages, outcomes, repeats
-from gateseal.gate.admit import settle, within_limits
+from gateseal.gate import definitions, messages, outcomes, presence, repeats, tickets
+from gateseal.gate.admit import WaiverEnded, settle, within_limits
 from gateseal.gate.interface import Answer, Caller, Delivery, Match, Result
 from gateseal.gate.judge import FAULT_RULE, Judged, fault_ruling, judge, surroundings_for
 from gateseal.gate.outcomes import Journal
 from gateseal.gate.session import Sessions
+from gateseal.gate.waivers import InForce, in_force
 from gateseal.home import Home
 from gateseal.ledger.details import describe_decision, labels_of
 from gateseal.ledger.kinds import Denied, PolicyUsed
@@ -64,19 +66,24 @@ class Gatekeeper:
         policy, store = self.policy.current(), self.home.store
         project = self._sessions.find(action.session, action.cwd, caller.user_home).project
         action = definitions.bind(store, action, caller.definition)
-        ruling = judge(policy, action, surroundings_for(self.home, policy, caller, project))
+        surroundings = surroundings_for(self.home, policy, caller, project)
+        ruling = judge(policy, action, surroundings, lambda _: self._waivers(project, action))
         return within_limits(ruling, store, clock.now())
 
     def admit(self, action: Action, caller: Caller) -> Answer:
         try:
             started, policy = time.monotonic(), self.policy.current()
-            deadline = started + min(caller.patience, policy.settings.approval.wait_seconds)
+            longest = policy.settings.approval.wait_seconds
+            deadline = started + min(caller.patience, longest)
             answer = self._try(policy, action, caller, waited_on=None)
             if caller.delivery.round:  # If it is held, it is a call of its own from now on.
                 caller = replace(caller, delivery=Delivery())
             # After a wait the call is judged again, since the policy and the disk may have changed.
             while answer.ticket and self._wait(answer.ticket, caller, deadline):
                 answer = self._try(self.policy.current(), action, caller, answer.ticket)
+            if answer.ticket and longest and time.monotonic() >= started + longest:
+                with self.home.store.transaction():
+                    presence.note_away(self.home.store, True)
         except HomeError:
             raise
         except Exception as fault:
@@ -100,8 +107,18 @@ class Gatekeeper:
         with self._transaction() as entry:
             return Answer(ruling, entry.seal(record, detail, labels), messages.faulted(cause))
 
-    def start_session(self, session: str, cwd: str, caller: Caller) -> None:
-        self._sessions.enter(session, cwd, caller.user_home)
+    def start_session(self, session: str, cwd: str, caller: Caller) -> str:
+        project = self._sessions.enter(session, cwd, caller.user_home).project
+        self._collect_answers()
+        if not any(ticket.project == project for ticket in self.home.store.tickets(clock.now())):
+            return ""
+        with self._transaction() as entry:
+            return messages.news(tickets.take_news(entry, project) if project else [], entry.now)
+
+    def would_ask(self, action: Action, caller: Caller, shown: Proposal) -> bool:
+        """Whether this proposal is still what a person would be asked about the call."""
+        question = self._judge(self.policy.current(), action, caller).question
+        return question is not None and shown.stands_for(question.proposal)
 
     def pin_tools(self, offered: Mapping[str, str]) -> None:
         definitions.pin_unseen(self.home.store, offered)
@@ -115,12 +132,37 @@ class Gatekeeper:
     def _judge(self, policy: Policy, action: Action, caller: Caller) -> Judged:
         session = self._sessions.enter(action.session, action.cwd, caller.user_home)
         action = definitions.bind(self.home.store, action, caller.definition)
-        return Judged(self.home, policy, action, caller, session, self._cycle_of(caller))
+
+        def find_waivers(call: str) -> list[InForce]:
+            # An answer from another machine may be a grant for this call, or a revocation.
+            self._collect_answers()
+            # A grant for this very call is spent first, or it would outlive the waiver.
+            approved = (
+                each for each in self.home.store.tickets(clock.now()) if each.state == "approved"
+            )
+            has_grant = any(ticket.call == call for ticket in approved)
+            return [] if has_grant else self._waivers(session.project, action)
+
+        cycle, is_fixed = self._cycle_of(caller), self.policy.is_fixed
+        return Judged(
+            self.home,
+            policy,
+            action,
+            caller,
+            session,
+            cycle,
+            find_waivers,
+            policy_is_fixed=is_fixed,
+        )
+
+    def _waivers(self, project: str | None, action: Action) -> list[InForce]:
+        found = in_force(
+            self.home.writer, clock.now(), lambda terms: terms.reaches(project, action.session)
+        )
+        return list(found)
 
     def _try(self, policy: Policy, action: Action, caller: Caller, waited_on: str | None) -> Answer:
         call = self._judge(policy, action, caller)
-        if call.question:
-            self._collect_answers()
         answer, first_new = None, 0
         try:
             with self._transaction(policy) as entry:
@@ -129,6 +171,8 @@ class Gatekeeper:
                 first_new = entry.head.size
                 answer = settle(entry, call, waited_on)
                 repeats.note_answer(entry, call, answer)
+        except WaiverEnded:
+            return self._try(policy, action, caller, waited_on)
         except Undelivered:
             # The release will reach the ledger, but the caller is refused. One that can send its
             # request again may still be given it.
@@ -136,6 +180,8 @@ class Gatekeeper:
             if answer and is_new_release and caller.delivery.nonce is None:
                 self.finish_soon(answer.seq, action, Result("abandoned"))
             raise
+        if answer.ticket:
+            presence.forget_callers(self.home, answer.ticket)
         if answer.ticket and self._opened(answer.ticket, answer.seq, first_new):
             from gateseal.gate.background import notify
 
@@ -149,20 +195,24 @@ class Gatekeeper:
 
     def _wait(self, ticket: str, caller: Caller, deadline: float) -> bool:
         """True once the ticket is no longer open. Silence, in any form, is False."""
-        store, announce, news = self.home.store, caller.on_wait, True
-        with store.watching() as pause:
+        store, note, news = self.home.store, None, True
+        with store.watching() as pause, ExitStack() as waiting:
             while time.monotonic() < deadline:
                 if news:
                     # In this order: an approver answers, and only then stops listening.
-                    listening = store.has_listener()
+                    listening = store.has_listener() and not presence.is_away(store)
                     # If another call has spent its grant, this one is to be held afresh.
                     if self.ticket_state(ticket) != "open":
                         return caller.present()
-                if not (listening and caller.present()):
+                is_present = listening and caller.present()
+                if note and listening:
+                    note(is_present)
+                if not is_present:
                     return False
-                if announce:
-                    announce(ticket)
-                    announce = None
+                if note is None:
+                    note = waiting.enter_context(presence.waiting_for(self.home, ticket))
+                    if caller.on_wait:
+                        caller.on_wait(ticket)
                 news = pause()
         return False
 

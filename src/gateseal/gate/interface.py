@@ -133,8 +133,11 @@ class Keeper(Protocol):
     def refuse(self, fault: Exception, action: Action | None = None) -> Answer:
         """Seal the denial of something that could not be judged, or not even understood."""
 
-    def start_session(self, session: str, cwd: str, caller: Caller) -> None:
-        """Fix a session's project now, before any `cd` can move it."""
+    def start_session(self, session: str, cwd: str, caller: Caller) -> str:
+        """Fix a session's project now, before any `cd` can move it.
+
+        Returns what to tell the agent of the answers that were given while none was there.
+        """
 
     def finish(self, decided: int, action: Action, result: Result) -> int:
         """Seal the outcome of the action that the record `decided` released."""

@@ -5,10 +5,9 @@ is, and every other caller would wait meanwhile.
 """
 
 import functools
-import hashlib
 import os
-import stat
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -16,15 +15,27 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.approval.proposal import Proposal, render, too_large_to_show
+from gateseal.approval.waiver import Offer, Seen, is_within_terms
+from gateseal.clock import SECOND
 from gateseal.effects import Effect, Surroundings, effects_of, find_project
 from gateseal.effects.relocations import variables_in
-from gateseal.files import KB, MB
+from gateseal.effects.tools import shell_command_of
+from gateseal.files import KB
+from gateseal.gate.bindings import push_lines, script_digests
 from gateseal.gate.interface import Caller
 from gateseal.gate.session import Session
+from gateseal.gate.waivers import InForce, offer_for
 from gateseal.home import Home
-from gateseal.ledger.details import describe_decision, labels_of, mask_proposal, summarise_input
+from gateseal.ledger.details import (
+    describe_decision,
+    excerpt,
+    labels_of,
+    mask_proposal,
+    summarise_input,
+)
 from gateseal.ledger.kinds import Decided
 from gateseal.policy import (
     Policy,
@@ -35,13 +46,14 @@ from gateseal.policy import (
     exception_for,
     project_policy,
 )
+from gateseal.policy.evaluator import is_waivable, waive
 from gateseal.store.writer import Entry
+from gateseal.text import sha256
 
 FAULT_RULE = "gateseal.fault"
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/tmp")
 _LONGEST_EXCEPTION = 16 * KB
-_LARGEST_HASHED = 256 * MB
 
 
 class Question(Struct, frozen=True):
@@ -55,6 +67,10 @@ class Question(Struct, frozen=True):
     """The digest of each script that it runs, so that an approval covers their text too."""
     exception: str | None
     """Policy text that would stop this question from recurring."""
+    call: str
+    offer: Offer | None
+    """The waiver that can be signed with its grant."""
+    is_a_push: bool
 
 
 class Grounds(TypedDict):
@@ -76,14 +92,27 @@ class Judged:
         caller: Caller,
         session: Session,
         cycle: int | None,
+        find_waivers: Callable[[str], Sequence[InForce]],
+        *,
+        policy_is_fixed: bool,
     ) -> None:
+        """`find_waivers` is given the call's digest, and only if some rule asks about it."""
         self.home, self.policy, self.action, self.caller = home, policy, action, caller
         self.surroundings = surroundings_for(home, policy, caller, session.project)
-        self.ruling = judge(policy, action, self.surroundings)
+        self.policy_is_fixed = policy_is_fixed
+        self._project = session.project
+        plain = _decide(policy, action, self.surroundings)
+        self.ruling, self.waivers = _with_waivers(
+            plain, policy, action, session.project, find_waivers
+        )
+        self._detail = self._describe()
+        terms = {each.waiver.id: each.terms for each in self.waivers}
+        if terms and not is_within_terms(self._detail, terms):
+            # Masking has changed something that the terms name, so nobody could verify this.
+            self.ruling, self.waivers = _showable(plain, action), []
+            self._detail = self._describe()
         self.grounds = Grounds(rules=rule_names(self.ruling), policy=policy.hash, cycle=cycle)
         self.question = self.word_question() if self.ruling.decision == "ask" else None
-        self._detail = describe_decision(action, self.ruling)
-        self._detail["project"] = session.project
 
     @property
     def asked(self) -> str | None:
@@ -93,11 +122,12 @@ class Judged:
     @property
     def is_final(self) -> bool:
         """Whether a release of this call also stands for the host's own permission prompt."""
-        return self.question is not None or self.policy.settings.hooks.answer_prompts
+        return bool(self.question or self.waivers) or self.policy.settings.hooks.answer_prompts
 
     def word_question(self) -> Question:
         """Each wording has a nonce of its own, so a grant for one is good for no other."""
-        scripts = script_digests(self.ruling)
+        scripts = script_digests(self.ruling.effects)
+        pushes = list(push_lines(self.ruling.effects))
         proposal = render(
             self.action,
             self.ruling,
@@ -105,14 +135,46 @@ class Judged:
             scripts=scripts,
             nonce=os.urandom(16).hex(),
             sandboxed=self.caller.sandboxed,
+            project=self._project,
+            pushes=pushes,
+            can_be_run=shell_command_of(self.action) is not None,
         )
         masked = mask_proposal(proposal)
         reasons = self.ruling.deciding_reasons
         exception = exception_for(reasons, self.surroundings, self.action, self.policy)
-        if exception and len(exception) > _LONGEST_EXCEPTION:
-            exception = None  # It spells out a whole input, which nobody would paste into a policy.
+        # Nobody would paste a whole input into a policy, and an inline policy has no file.
+        if len(exception or "") > _LONGEST_EXCEPTION or self.policy.origin is None:
+            exception = None
         summary = summarise_input(Proposal(masked).input)
-        return Question(proposal, proposal.identity, masked, summary, scripts, exception)
+        call = _call_digest(self.action, scripts)
+        return Question(
+            proposal=proposal,
+            identity=proposal.identity,
+            masked=masked,
+            summary=summary,
+            scripts=scripts,
+            exception=exception,
+            call=call,
+            offer=self._offer(call),
+            is_a_push=bool(pushes),
+        )
+
+    def _offer(self, call: str) -> Offer | None:
+        policy, action, surroundings = self.policy, self.action, self.surroundings
+        policies = _policies(policy, self._project)
+        if not (policy.settings.approval.waiver_seconds and is_waivable(self.ruling, policies)):
+            return None
+
+        @functools.cache
+        def rules_against(effect: Effect) -> list[str]:
+            return rule_names(decide(policy, action, [effect], surroundings, *policies[1:]))
+
+        return offer_for(
+            self.ruling.deciding_reasons, surroundings, action.session, call, rules_against
+        )
+
+    def _describe(self) -> dict[str, Any]:
+        return describe_decision(self.action, self.ruling) | {"project": self._project}
 
     def seal(self, entry: Entry, record: Decided, **detail: Any) -> int:
         return entry.seal(record, self._detail | detail, labels_of(self.action))
@@ -127,14 +189,21 @@ class Judged:
         effects = {self.ruling.effects[0]: self._detail["effects"][0]}
         effects |= {plain.effect: each.effect for plain, each in zip(judged, masked, strict=False)}
         added = [
-            replace(reason, effect=effects.get(reason.effect) or Effect(kind=reason.effect.kind))
+            replace(
+                reason,
+                effect=effects.get(reason.effect) or Effect(kind=reason.effect.kind),
+                message=excerpt(reason.message),
+            )
             for reason in stricter.reasons[: len(stricter.reasons) - len(judged)]
         ]
         return [*added, *masked]
 
 
 def rule_names(ruling: Ruling) -> list[str]:
-    return list(dict.fromkeys(reason.rule for reason in ruling.deciding_reasons))
+    """The rules that decided it. For a release under waivers, those that were waived."""
+    reasons = ruling.deciding_reasons
+    waived = [reason for reason in reasons if reason.waiver]
+    return list(dict.fromkeys(reason.rule for reason in waived or reasons))
 
 
 def surroundings_for(
@@ -147,9 +216,57 @@ def surroundings_for(
     return msgspec.structs.replace(around, copies=caller.copies) if caller.copies else around
 
 
-def judge(policy: Policy, action: Action, surroundings: Surroundings) -> Ruling:
+def judge(
+    policy: Policy,
+    action: Action,
+    surroundings: Surroundings,
+    find_waivers: Callable[[str], Sequence[InForce]] = lambda _: (),
+) -> Ruling:
+    plain = _decide(policy, action, surroundings)
+    return _with_waivers(plain, policy, action, surroundings.project, find_waivers)[0]
+
+
+def _decide(policy: Policy, action: Action, surroundings: Surroundings) -> Ruling:
     effects = effects_of(action, surroundings)
-    ruling = decide(policy, action, effects, surroundings, project_policy(surroundings.project))
+    return decide(policy, action, effects, surroundings, project_policy(surroundings.project))
+
+
+def _with_waivers(
+    ruling: Ruling,
+    policy: Policy,
+    action: Action,
+    project: str | None,
+    find_waivers: Callable[[str], Sequence[InForce]],
+) -> tuple[Ruling, list[InForce]]:
+    """The final ruling, and the waivers that it rests on."""
+    if ruling.decision != "ask":
+        return ruling, []
+    call = _call_digest(action, script_digests(ruling.effects))
+    longest = policy.settings.approval.waiver_seconds * SECOND
+    waivers = {
+        each.waiver.id: each
+        for each in find_waivers(call)
+        if each.terms.offer.call in (None, call) and each.waiver.lifetime <= longest
+    }
+
+    def waiver_for(reason: Reason) -> str | None:
+        effect = Seen.of(reason.effect)
+        return next((id for id in waivers if waivers[id].terms.excuses(reason.rule, effect)), None)
+
+    ruling = waive(ruling, _policies(policy, project), waiver_for)
+    used = dict.fromkeys(reason.waiver for reason in ruling.reasons if reason.waiver)
+    return _showable(ruling, action), [waivers[id] for id in used]
+
+
+def _policies(policy: Policy, project: str | None) -> list[Policy]:
+    return [policy, *filter(None, [project_policy(project)])]
+
+
+def _call_digest(action: Action, scripts: Mapping[str, str]) -> str:
+    return sha256(strictjson.dumps([action.tool, action.material_input, action.cwd, scripts]))
+
+
+def _showable(ruling: Ruling, action: Action) -> Ruling:
     if ruling.decision == "ask" and (excess := too_large_to_show(action)):
         message = f"It needs approval, but has over {excess}, which is more than can be shown."
         return overruled(ruling, "gateseal.too-large", message)
@@ -178,24 +295,6 @@ def fault_ruling(cause: str, tool: str = "") -> Ruling:
     """The ruling on whatever could not be judged."""
     effect = Effect(kind="call", source=tool)
     return Ruling("deny", (Reason(FAULT_RULE, "deny", effect, cause),), (effect,))
-
-
-def script_digests(ruling: Ruling) -> dict[str, str]:
-    return {path: _digest(path) for path in {effect.script for effect in ruling.effects} if path}
-
-
-def _digest(path: str) -> str:
-    try:
-        # Without O_NONBLOCK, a named pipe in a script's place would hang the gate.
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            status = os.fstat(file.fileno())
-            if not stat.S_ISREG(status.st_mode):
-                return "(not an ordinary file)"
-            if status.st_size > _LARGEST_HASHED:
-                return f"(too large to hash: {status.st_size} bytes, changed {status.st_ctime_ns})"
-            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-    except (OSError, ValueError):
-        return "(missing or unreadable)"
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,15 +2,19 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 
+from gateseal.clock import describe_span
 from gateseal.effects.model import UNFINISHED
 from gateseal.errors import GatesealError
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
 from gateseal.policy.ruling import Reason, Ruling
+from gateseal.store.tickets import Ticket
 from gateseal.text import visible
 
 _MOST_REASONS = 5
+_MOST_NEWS = 20
 _NO_WORKAROUND = "Do not look for another way to do the same thing."
 
 
@@ -37,6 +41,28 @@ def held(ruling: Ruling, ticket: str, home: Home, user_home: str) -> str:
 
 def rejected(message: str) -> str:
     return f"A person rejected it{': ' + message if message else '.'}"
+
+
+def news(tickets: Sequence[Ticket], now: int) -> str:
+    """For a session that starts after a person has answered an earlier one's calls."""
+    if not tickets:
+        return ""
+    lines = [_answer_to(ticket, now) for ticket in tickets[-_MOST_NEWS:]]
+    if len(tickets) > _MOST_NEWS:
+        lines.append(f"- and {len(tickets) - _MOST_NEWS} earlier ones")
+    return "\n".join(["Gateseal: a person has answered calls that were held earlier.", *lines])
+
+
+def _answer_to(ticket: Ticket, now: int) -> str:
+    call = f"{ticket.labels.tool} `{ticket.summary}` (ticket {ticket.id})"
+    if ticket.state == "approved":
+        within = describe_span(ticket.expires - now)
+        text = f"Approved: {call}. It has not run. Repeat exactly that call within {within}."
+    elif ticket.state == "ran":
+        text = f"Run by the person: {call}. {ticket.message} Do not repeat it."
+    else:
+        text = f"Rejected: {call}. {rejected(ticket.message)}"
+    return f"- {visible(text)}"
 
 
 def faulted(cause: str) -> str:

@@ -13,6 +13,7 @@ from gateseal.approval.attention import Inattentive, Lapse
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH
 from gateseal.approval.roster import RosterChange
+from gateseal.approval.waiver import Offered
 from gateseal.errors import ApprovalError, InputError, VerificationError
 from gateseal.gate.answers import (
     require_ticket,
@@ -20,6 +21,7 @@ from gateseal.gate.answers import (
     seal_grant,
     seal_lapse,
     seal_rejection,
+    seal_revocation,
 )
 from gateseal.home import Home, is_name
 from gateseal.store.base import SharedStore
@@ -29,8 +31,13 @@ UNPROVEN_APPROVER = "console"
 """A lapse in the console comes before the passkey is used, so nobody can be named."""
 
 
-class Approval(Struct, frozen=True, tag="approval/1"):
+class Approval(Struct, frozen=True, tag="approval/1", omit_defaults=True):
     signed: SignedGrant
+    waiver: Offered | None = None
+
+
+class Revocation(Struct, frozen=True, tag="revocation/1"):
+    waiver: str
 
 
 class Rejection(Struct, frozen=True, tag="rejection/1"):
@@ -49,7 +56,7 @@ class Enrolment(Struct, frozen=True, tag="enrolment/1"):
     name: str
 
 
-Message = Approval | Rejection | Lapsed | Enrolment
+Message = Approval | Rejection | Revocation | Lapsed | Enrolment
 
 
 def collect(home: Home) -> int:
@@ -64,8 +71,12 @@ def collect(home: Home) -> int:
             if message := read_message(text):
                 # Each check comes before the first write, so a refusal leaves nothing behind.
                 with suppress(ApprovalError, InputError, VerificationError, ValueError):
-                    _seal_relayed(entry, message)
+                    _seal_relayed(home, entry, message)
         return entry.head.size - before
+
+
+def encode(message: Message) -> str:
+    return msgspec.json.encode(message).decode()
 
 
 def read_message(text: str) -> Message | None:
@@ -76,16 +87,18 @@ def read_message(text: str) -> Message | None:
     return message
 
 
-def _seal_relayed(entry: Entry, message: Message) -> None:
+def _seal_relayed(home: Home, entry: Entry, message: Message) -> None:
     match message:
-        case Approval(signed):
+        case Approval(signed, waiver):
             try:
-                seal_grant(entry, signed, relayed=True)
+                seal_grant(entry, signed, waiver, relayed=True)
             except Inattentive as lapse:
                 ticket = signed.grant.proposal[:TICKET_LENGTH]
                 seal_lapse(entry, ticket, signed.grant.approver, lapse.lapse, relayed=True)
         case Rejection(ticket, text):
             seal_rejection(entry, ticket, text, relayed=True)
+        case Revocation(id):
+            seal_revocation(entry, home.writer, id, relayed=True)
         case Lapsed(ticket, approver, check):
             require_ticket(entry, ticket, "lapse")
             if approver != UNPROVEN_APPROVER:

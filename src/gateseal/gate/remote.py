@@ -77,8 +77,8 @@ class RemoteKeeper:
     def refuse(self, fault: Exception, action: Action | None = None) -> Answer:
         return self._ask(Answer, Request("refuse", action, fault=describe_fault(fault)))
 
-    def start_session(self, session: str, cwd: str, caller: Caller) -> None:
-        """The run has fixed the project already."""
+    def start_session(self, session: str, cwd: str, caller: Caller) -> str:
+        return self._ask(str, Request("start_session", session=session))
 
     def finish(self, decided: int, action: Action, result: Result) -> int:
         return self._ask(int, Request("finish", action, _without_output(result), decided))
@@ -174,6 +174,8 @@ def _dispatch(keeper: Gatekeeper, caller: Caller, request: Request) -> Any:
             return keeper.finish(request.decided, action, result)
         case Request("finish_call", Action() as action, Result() as result):
             return keeper.finish_call(action, result, caller)
+        case Request("start_session"):
+            return keeper.start_session(request.session, "/", caller)  # The run has its project.
         case Request("pin_tools"):
             keeper.pin_tools(request.definitions)
             return None

@@ -7,34 +7,56 @@ that was edited or put back releases nothing.
 from typing import Any, Literal, TypedDict
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gateseal import clock
+from gateseal.action import Action
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proposal import Proposal
-from gateseal.clock import SECOND, format_time, parse_time
+from gateseal.clock import DAY, SECOND, format_time, parse_time
+from gateseal.effects import Surroundings
 from gateseal.errors import InputError, VerificationError
 from gateseal.gate.judge import Judged, Question, rule_names
 from gateseal.ledger.details import labels_of
-from gateseal.ledger.kinds import Held, Joined
+from gateseal.ledger.kinds import Held, Joined, Withdrawn
 from gateseal.store.tickets import State, Ticket
+from gateseal.store.working import Topic
 from gateseal.store.writer import Entry
 from gateseal.text import sha256, shorten
 
-Event = Literal["approve", "lapse", "reject", "tell", "spend"]
+Event = Literal["approve", "lapse", "reject", "tell", "spend", "withdraw"]
 
 # A hold opens a ticket, and in any state it ends when it expires. Nothing else changes its state.
 TRANSITIONS: dict[tuple[State, Event], State | None] = {
     ("open", "approve"): "approved",  # A person signs a grant.
     ("open", "lapse"): "open",  # A person fails a check of their attention.
     ("open", "reject"): "rejected",
+    ("open", "withdraw"): None,  # It was cancelled, is allowed now, or shows other commits.
     ("approved", "reject"): "rejected",  # The grant is withdrawn before it is spent.
     ("approved", "spend"): None,  # The call comes again. The grant is gone, good or not.
     ("rejected", "tell"): "told",  # The call comes again, and hears why not.
     ("told", "tell"): "told",  # So does each other call that was waiting for this ticket.
 }
+# A person who has run a spent ticket's command themselves leaves it as "ran", for the next session.
 
 _CLOCK_JITTER = 2 * SECOND
+
+
+class HeldCall(Struct, frozen=True):
+    """What it takes to judge a held call again without its caller. Its input is in the proposal."""
+
+    seq: int
+    action: Action
+    surroundings: Surroundings
+    user_temporary: str | None
+    sandboxed: bool
+    policy: str | None
+    fixed_policy: str | None
+    """The policy's hash, if its caller keeps to that whatever becomes of the file."""
+
+
+HELD_CALLS = Topic("held call", HeldCall)
 
 
 def ready_for(event: Event, ticket: Ticket | None, id: str) -> Ticket:
@@ -46,10 +68,21 @@ def ready_for(event: Event, ticket: Ticket | None, id: str) -> Ticket:
 
 
 def move(entry: Entry, ticket: Ticket, event: Event, **changes: Any) -> None:
-    if (state := TRANSITIONS[ticket.state, event]) is None:
+    state = TRANSITIONS[ticket.state, event]
+    if state not in ("open", "approved"):
+        entry.store.forget(HELD_CALLS, ticket.id)
+    if state is None:
         entry.store.drop_ticket(ticket.id)
     else:
         entry.put_ticket(replace(ticket, state=state, **changes))
+
+
+def withdraw(
+    entry: Entry, ticket: Ticket, why: Literal["cancelled", "allowed", "outdated"]
+) -> None:
+    record = Withdrawn(ticket=ticket.id, proposal=ticket.proposal_hash, held=ticket.held, why=why)
+    entry.seal(record, {}, ticket.labels)
+    move(entry, ticket, "withdraw")
 
 
 class Names(TypedDict):
@@ -66,7 +99,10 @@ def names_of(ticket: Ticket) -> Names:
 
 def hold(entry: Entry, call: Judged, question: Question) -> tuple[int, Ticket] | None:
     """Seal the hold, and give its `seq` and its ticket. None means that the queue is full."""
-    if ticket := _find(entry, question, "open", "approved"):
+    ticket = _find(entry, question, "open", "approved")
+    if ticket and ticket.state == "open" and _is_outdated(entry, ticket, question):
+        withdraw(entry, ticket, "outdated")
+    elif ticket:
         record = Joined(**call.grounds, **names_of(ticket), joins=ticket.held)
         return call.seal(entry, record), ticket
     terms = call.policy.settings.approval
@@ -92,10 +128,26 @@ def hold(entry: Entry, call: Judged, question: Question) -> tuple[int, Ticket] |
         exception=question.exception,
         grant_seconds=terms.grant_seconds,
         budget=terms.budget,
+        longest_grant_seconds=max(terms.longest_grant_seconds, terms.grant_seconds),
+        waiver_seconds=terms.waiver_seconds,
+        project=call.surroundings.project,
+        cycle=call.grounds["cycle"],
+        call=question.call,
+        offer=question.offer,
     )
     held = Held(**call.grounds, **names_of(ticket), expires=format_time(ticket.expires))
     seq = call.seal(entry, held, proposal=question.masked)
     entry.put_ticket(ticket, question.proposal.text)
+    kept = HeldCall(
+        seq=seq,
+        action=replace(call.action, input={}, rationale=""),
+        surroundings=call.surroundings,
+        user_temporary=call.caller.temporary,
+        sandboxed=call.caller.sandboxed,
+        policy=call.policy.origin,
+        fixed_policy=call.policy.hash if call.policy_is_fixed else None,
+    )
+    entry.store.remember(HELD_CALLS, ticket.id, kept, ticket.expires + DAY)
     return seq, ticket
 
 
@@ -105,7 +157,7 @@ def take_grant(entry: Entry, call: Judged, question: Question) -> tuple[Ticket, 
     # A grant that was spent on a caller who has gone would be lost.
     if ticket is None or not call.caller.present():
         return None
-    approved = _good_approval(entry, ticket, question.identity)
+    approved = _good_approval(entry, ticket, question.proposal)
     move(entry, ticket, "spend")
     return None if approved is None else (ticket, approved)
 
@@ -119,16 +171,36 @@ def take_rejection(entry: Entry, question: Question, waited_on: str | None) -> T
     return None
 
 
+def take_news(entry: Entry, project: str) -> list[Ticket]:
+    """The answers that no agent in this project has heard yet. Each is given once."""
+    news = [
+        ticket
+        for ticket in entry.store.tickets(entry.now)
+        if ticket.project == project and ticket.state in ("approved", "rejected", "ran")
+        if not ticket.is_announced
+    ]
+    for ticket in news:
+        entry.store.put_ticket(replace(ticket, is_announced=True))
+    return news
+
+
+def _is_outdated(entry: Entry, ticket: Ticket, question: Question) -> bool:
+    # Only a push can be, and reading a large proposal back would hold up every other caller.
+    if not question.is_a_push:
+        return False
+    return not Proposal(entry.store.proposal(ticket.id) or "").stands_for(question.proposal)
+
+
 def _find(entry: Entry, question: Question, *states: State) -> Ticket | None:
     tickets = entry.store.tickets(entry.now, identity=question.identity)
     return next((ticket for ticket in tickets if ticket.state in states), None)
 
 
-def _good_approval(entry: Entry, ticket: Ticket, identity: str) -> int | None:
+def _good_approval(entry: Entry, ticket: Ticket, fresh: Proposal) -> int | None:
     """The last check of a grant. All that it relies on is read from the chain."""
     # What was shown is what is about to run.
     shown = Proposal(entry.store.proposal(ticket.id) or "")
-    if ticket.answered is None or shown.identity != identity:
+    if ticket.answered is None or not shown.stands_for(fresh):
         return None
 
     # No record since the approval has spent it or withdrawn it.

@@ -243,6 +243,11 @@ class Host:
     def block(self, reason: str) -> Reply:
         return blocking(reason)
 
+    def greet(self, text: str) -> Reply:
+        """For the agent, as its session starts."""
+        said = {"hookEventName": "SessionStart", "additionalContext": text}
+        return SILENCE if self.experimental else saying(hookSpecificOutput=said)
+
     def warn(self, text: str) -> Reply:
         """For the user, about something that can no longer be stopped. It holds nothing up."""
         shown = SILENCE if self.experimental else saying(systemMessage=text)

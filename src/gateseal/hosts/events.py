@@ -91,6 +91,7 @@ class Event(Struct, frozen=True):
 
     def action(self, tool: str, arguments: dict[str, Any]) -> Action:
         who = {"principal": self.sender, "session": self.session}
+        who["subagent"] = (self.text("agent_type") or self.text("agent_id"))[:200]
         call = {"tool": tool, "cwd": self.cwd, "call_id": self.text("tool_use_id")}
         return replace(parse_action(call | who), input=arguments)
 

@@ -110,7 +110,8 @@ def _take_note(
     """Blocking these events would undo nothing, and could trap the user or loop the agent."""
     try:
         if event.kind == "start":
-            open_keeper().start_session(event.session, event.cwd, caller)
+            if news := open_keeper().start_session(event.session, event.cwd, caller):
+                return host.greet(news)
         elif event.kind == "after" and not host.is_idle_report(event, caller):
             executed = host.call(event)
             result = host.result(event, executed.tool)

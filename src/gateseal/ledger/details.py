@@ -169,7 +169,8 @@ def _scrubber(members: Mapping[str, Any]) -> Callable[[str], str]:
 
 def _is_fit_to_keep(effect: "Effect") -> bool:
     """Whether it is short, and shows no secret even when its words are read together."""
-    words = (effect.source, effect.path, effect.real_path, effect.note, *effect.arguments)
+    places = (effect.path, effect.real_path, effect.repository, *effect.push)
+    words = (effect.source, *places, effect.note, *effect.arguments)
     whole = " ".join(filter(None, words))
     is_short = len(effect.source) <= _LONGEST_EXCERPT and len(whole) <= LONGEST_LINE
     return is_short and len(effect.arguments) <= _MOST_ARGUMENTS and mask(whole) == whole
@@ -188,6 +189,8 @@ def _describe_effect(effect: "Effect", scrub: Callable[[str], str] | None) -> "E
         program=effect.program and scrub(effect.program),
         script=effect.script and scrub(effect.script),
         host=effect.host and scrub(effect.host),
+        repository=effect.repository and scrub(effect.repository),
+        push=tuple(map(scrub, effect.push[:_MOST_ARGUMENTS])),
         note=scrub(effect.note),
         arguments=(None,) if effect.arguments else (),
     )

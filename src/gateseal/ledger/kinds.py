@@ -14,6 +14,7 @@ from gateseal.approval.attention import Lapse
 from gateseal.approval.grant import Grant
 from gateseal.approval.proof import Proof
 from gateseal.approval.roster import RosterChange
+from gateseal.approval.waiver import Waiver
 from gateseal.ledger.erasure import Span
 from gateseal.ledger.records import Outcome
 
@@ -96,7 +97,10 @@ class Joined(_Asked, frozen=True, kw_only=True):
 
 
 class Allowed(Decided, frozen=True, kw_only=True, tag="allow"):
-    """A release by the policy alone. Each other ground for a release is a subclass."""
+    """A release by the ruling alone. Each other ground for a release is a subclass."""
+
+    waivers: list[str] | None = None
+    """Those that the ruling rests on."""
 
 
 class AllowedByGrant(Allowed, frozen=True, kw_only=True):
@@ -128,6 +132,28 @@ class Rejected(Data, frozen=True, kw_only=True):
     proposal: str
     held: int
     relayed: bool = False
+
+
+class Waived(Data, frozen=True, kw_only=True):
+    kind = "waiver"
+    waiver: Waiver
+    proof: Proof
+
+
+class Revoked(Data, frozen=True, kw_only=True):
+    kind = "revoked"
+    waiver: str
+    relayed: bool = False
+
+
+class Withdrawn(Data, frozen=True, kw_only=True):
+    """A ticket that the gate ended itself, with no answer."""
+
+    kind = "withdrawn"
+    ticket: str
+    proposal: str
+    held: int
+    why: Literal["cancelled", "allowed", "outdated"]
 
 
 class Lapsed(Data, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 A valid chain shows only that the gate wrote it. The story shows more: whatever a grant released
 was held first, signed for by an approver enrolled at that time, and released once, in time.
+Whatever a waiver let through was within its terms, while it was in force.
 """
 
 import heapq
@@ -12,6 +13,7 @@ from msgspec import Struct
 
 from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.roster import Roster, RosterChange
+from gateseal.approval.waiver import SignedWaiver, Terms, Waiver, is_within_terms
 from gateseal.clock import DAY, parse_time
 from gateseal.errors import InputError, VerificationError
 from gateseal.ledger.records import Body, Record
@@ -48,11 +50,20 @@ class _Pass(Struct, frozen=True):
     shown: Shown | None
 
 
+class _Waiver(Struct, frozen=True):
+    waiver: Waiver
+    terms: Terms | None
+    shown: Shown | None
+    """The call that it was signed with."""
+
+
 class Story:
     def __init__(self, ledger: str, trusted_approvers: frozenset[str] | None = None) -> None:
         self._roster = Roster(ledger)
         self.on_trust: list[OnTrust] = []
         self.released_by_grant = 0
+        self.released_under_waiver = 0
+        self._waivers: dict[str, _Waiver] = {}
         self._trusted_approvers = trusted_approvers
         self._holds: dict[str, _Hold] = {}
         self._tidy_at = _FEW_HOLDS
@@ -67,9 +78,11 @@ class Story:
         """Take the next record. A kind that is not known here tells no story, and passes."""
         try:
             moment = parse_time(body.time)
-            # Once any record is dated past a grant's end, no earlier date brings the grant back.
+            # Once any record is dated past a grant or a waiver, no earlier date brings that back.
             while self._expiries and self._expiries[0][0] <= moment:
-                if approval := self._approvals.get(heapq.heappop(self._expiries)[1]):
+                _, name = heapq.heappop(self._expiries)
+                self._waivers.pop(name, None)
+                if approval := self._approvals.get(name):
                     approval.lapsed, approval.shown = True, None
             match body.kind:
                 case "decided":
@@ -78,7 +91,11 @@ class Story:
                     self._finished(_member(body, "decided", int))
                 case "approved":
                     self._approved(body, moment)
-                case "rejected":
+                case "waiver":
+                    self._waived(record, body, moment)
+                case "revoked":
+                    self._waivers.pop(_member(body, "waiver", str), None)
+                case "rejected" | "withdrawn":
                     self._rejected(_member(body, "proposal", str))
                 case "approver":
                     self._approver(record, body)
@@ -93,6 +110,8 @@ class Story:
                 self._spent(record, body, moment)
             elif "pass" in data:
                 self._passed(record, body, moment)
+            if "waivers" in data:
+                self._under_waivers(record, body, moment)
             self._released += bytes(body.seq - len(self._released)) + b"\1"
         elif data["decision"] == "ask":
             if "joins" not in data:
@@ -155,6 +174,36 @@ class Story:
             raise VerificationError("it was released by a pass that was used up, or never left")
         _check_action(record, left.shown, anywhere=True)
 
+    def _waived(self, record: Record, body: Body, moment: int) -> None:
+        signed = msgspec.convert(body.data, SignedWaiver)
+        approval = self._approvals.get(signed.waiver.proposal)
+        # A proposal is approved only once, so this also keeps a revoked waiver from coming back.
+        if approval is None or approval.seq != body.seq - 1:
+            raise VerificationError("its waiver does not come with the approval just before it")
+        waiver = signed.open(self._roster, approval.grant, moment)
+        terms = None if record.detail is None else waiver.read_terms(record.read_detail()["terms"])
+        self._waivers[waiver.id] = _Waiver(waiver, terms, approval.shown)
+        heapq.heappush(self._expiries, (parse_time(waiver.expires), waiver.id))
+
+    def _under_waivers(self, record: Record, body: Body, moment: int) -> None:
+        used = {
+            id: self._waivers.get(id) for id in msgspec.convert(body.data["waivers"], list[str])
+        }
+        live = {id: each for id, each in used.items() if each and each.waiver.is_live(moment)}
+        if not used or len(live) < len(used):
+            raise VerificationError("it rests on a waiver that had ended, or was never signed")
+        waived = {rule for each in live.values() for rule in each.waiver.rules}
+        if not waived.issuperset(msgspec.convert(body.data["rules"], list[str])):
+            raise VerificationError("it rests on a waiver of other rules")
+        if record.detail is not None:
+            terms = {id: each.terms for id, each in live.items()}
+            if not is_within_terms(record.read_detail(), terms):
+                raise VerificationError("it is outside the terms of the waiver that it rests on")
+            for each in live.values():
+                if each.terms and each.terms.offer.call:
+                    _check_action(record, each.shown, anywhere=False)
+        self.released_under_waiver += 1
+
     def _finished(self, decided: int) -> None:
         if decided not in range(len(self._released)) or not self._released[decided]:
             raise VerificationError("it is the outcome of an action that was never released")
@@ -162,6 +211,9 @@ class Story:
     def _approver(self, record: Record, body: Body) -> None:
         change = RosterChange.from_data(body.data)
         self._roster.apply(change, record.hash)
+        self._waivers = {
+            id: each for id, each in self._waivers.items() if not change.ends(each.waiver.approver)
+        }
         if change.change == "reset":
             self.on_trust.append(OnTrust(body.seq, "reset", change.approver.key))
         elif change.proof is None:

@@ -31,6 +31,7 @@ class LedgerVerification(Verification, kw_only=True):
     """How many records, from the first, a checkpoint from outside vouches for."""
     witnesses: list[str] = field(default_factory=list)
     released_by_grant: int = 0
+    released_under_waiver: int = 0
     approvers_on_trust: list[OnTrust] = field(default_factory=list)
     details_erased: int = 0
     details_withheld: int = 0
@@ -137,6 +138,7 @@ class _Reader:
         result.current_key = self._lineage.current.did
         result.rotations = len(self._lineage.rotations)
         result.released_by_grant = self._story.released_by_grant
+        result.released_under_waiver = self._story.released_under_waiver
         result.details_erased = self._missing.erased
         result.details_withheld = self._missing.withheld
         result.anchored, result.witnesses = self._anchors.conclude()
@@ -151,6 +153,8 @@ def _describe(result: LedgerVerification) -> None:
         notes.append(f"Key changed {count_of(result.rotations, 'time')}, to {result.current_key}")
     if result.ok and not result.quick:
         notes.append(f"Released by a signed grant: {count_of(result.released_by_grant, 'action')}")
+    if waived := result.released_under_waiver:
+        notes.append(f"Released under a signed waiver: {count_of(waived, 'action')}")
     for entry in result.approvers_on_trust:
         notes.append(f"Approver on trust ({entry.change}, record {entry.seq}): {entry.key}")
     if not result.ok:
@@ -168,7 +172,7 @@ def _describe(result: LedgerVerification) -> None:
         )
     else:
         open_points.append("that its tail was not cut off. That takes a checkpoint kept elsewhere.")
-    if result.details_withheld and result.released_by_grant:
+    if result.details_withheld and (result.released_by_grant or waived):
         open_points.append(
             "that each action whose detail is withheld is the one that was approved."
         )

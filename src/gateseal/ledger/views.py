@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from gateseal.errors import VerificationError
+import msgspec
+
+from gateseal import strictjson
+from gateseal.approval.waiver import Waiver
+from gateseal.errors import GatesealError, VerificationError
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.records import Record
 
+_WHY_WITHDRAWN = {
+    "cancelled": "its call was cancelled",
+    "allowed": "it is now allowed without asking",
+    "outdated": "the commits that it would push have changed",
+}
 _UNREADABLE = "(cannot be read; run `gateseal verify`)"
 
 
@@ -29,7 +38,7 @@ def headline(record: Record) -> tuple[str, str]:
     """A word for what happened, and a line about it."""
     try:
         word, text = _headline(record)
-    except (VerificationError, LookupError, TypeError, AttributeError):
+    except (GatesealError, ValueError, LookupError, TypeError, AttributeError):
         return record.read_body().kind, _UNREADABLE
     return str(word), text
 
@@ -49,6 +58,15 @@ def _headline(record: Record) -> tuple[str, str]:
         case "rejected":
             message = f": {detail['message']}" if detail.get("message") else ""
             return "rejected", f"ticket {data['ticket']}{message}"
+        case "waiver":
+            words = (
+                strictjson.loads(detail["terms"], "they")["words"] if detail else "(terms erased)"
+            )
+            return "waiver", f"{msgspec.convert(data['waiver'], Waiver).id}: {words}"
+        case "revoked":
+            return "revoked", f"waiver {data['waiver']}"
+        case "withdrawn":
+            return "withdrawn", f"ticket {data['ticket']}: {_WHY_WITHDRAWN[data['why']]}"
         case "lapsed":
             return "lapsed", f"an approval of {data['ticket']} failed the {data['check']} check"
         case "approver":
@@ -80,6 +98,8 @@ def _outcome(data: dict[str, Any], detail: dict[str, Any]) -> str:
 def _grounds(data: dict[str, Any], detail: dict[str, Any]) -> str:
     if "approved" in data:
         return f"  [approved in {data['approved']}]"
+    if "waivers" in data:
+        return f"  [waiver {', '.join(data['waivers'])}]"
     if "pass" in data:
         return f"  [pass from {data['pass']}]"
     if data["decision"] == "allow":

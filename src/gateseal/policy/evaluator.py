@@ -1,6 +1,6 @@
 """The one place where an action is judged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -51,6 +51,36 @@ def decide(
         reasons.append(Reason(DEFAULT_RULE, "allow", effects[0], _DEFAULT_MESSAGES["allow"]))
     reasons.sort(key=lambda reason: -STRICTNESS[reason.decision])
     return Ruling(reasons[0].decision, tuple(reasons), effects, tuple(quotas.values()))
+
+
+def waive(
+    ruling: Ruling, policies: Sequence[Policy], waiver_for: Callable[[Reason], str | None]
+) -> Ruling:
+    """The ruling, made an `allow` if each of its questions has a waiver. Otherwise it is unchanged.
+
+    So a person who is asked at all is shown everything that a rule objects to.
+    """
+    if not is_waivable(ruling, policies):
+        return ruling
+    waived = []
+    for reason in ruling.deciding_reasons:
+        if (waiver := waiver_for(reason)) is None:
+            return ruling
+        message = f"A person has waived this, by waiver {waiver}."
+        waived.append(Reason(reason.rule, "allow", reason.effect, message, waiver))
+    reasons = (*waived, *ruling.reasons[len(waived) :])
+    return Ruling("allow", reasons, ruling.effects, ruling.quotas)
+
+
+def is_waivable(ruling: Ruling, policies: Sequence[Policy]) -> bool:
+    """Only a plain `ask` is. A `deny` rule that asks because it is in doubt is still a denial."""
+    waivable = {DEFAULT_RULE} | {
+        rule.name
+        for policy in policies
+        for rule in policy.rules
+        if rule.decision == "ask" and not (rule.protected or rule.once)
+    }
+    return ruling.decision == "ask" and {each.rule for each in ruling.deciding_reasons} <= waivable
 
 
 def _apply(

@@ -68,6 +68,8 @@ class PolicySource(_Watched):
 
     def __init__(self, source: object) -> None:
         super().__init__(load_function(source))
+        self.is_fixed = isinstance(source, Policy)
+        """It stays as it is, whatever becomes of the files that it came from."""
 
 
 def load_function(source: object) -> Load:
@@ -75,17 +77,22 @@ def load_function(source: object) -> Load:
     if isinstance(source, Policy):
         return lambda _: source
     if isinstance(source, str) and source in preset_names():
-        return lambda loader: loader.preset(source)
+        return lambda loader: _from(source, loader.preset(source))
     if isinstance(source, os.PathLike) or (isinstance(source, str) and not _is_text(source)):
         if "\0" in os.fspath(source):  # at which Python 3.11.0 would cut the name short
             raise PolicyError("A policy's path cannot hold a zero byte. Check the path.")
         path = os.path.abspath(os.path.expanduser(source))
-        return lambda loader: loader.file(path)
+        return lambda loader: _from(path, loader.file(path))
     folder = os.getcwd()
     if isinstance(source, str):
         return lambda loader: loader.document(parse(_INLINE, source), folder)
     data = _as_data(source)
     return lambda loader: loader.document(Document(_INLINE, data), folder)
+
+
+def _from(origin: str, policy: Policy) -> Policy:
+    policy.origin = origin
+    return policy
 
 
 def _is_text(source: str) -> bool:

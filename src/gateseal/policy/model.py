@@ -73,6 +73,8 @@ class Rule(Struct, frozen=True, kw_only=True):
     origins: tuple[str, ...]
     """The preset or file that made it, then those that changed it."""
     protected: bool = False
+    once: bool = False
+    """Each approval is for one action: no waiver covers this rule."""
 
     def as_table(self) -> dict[str, Any]:
         """The rule as a policy file would have it."""
@@ -83,6 +85,7 @@ class Rule(Struct, frozen=True, kw_only=True):
             "unless": [clause.table for clause in self.unless],
             "limit": self.limit and self.limit.spelling,
             "counter": self.counter,
+            "once": self.once,
         }
         return {name: value for name, value in members.items() if value}
 
@@ -116,6 +119,8 @@ class Policy:
         self.default = default
         self.settings = settings
         self.files = tuple(files)
+        self.origin: str | None = None
+        """The preset or file that it can be loaded from again, if there is one."""
         self.format = format
         """`gateseal`, or the name of the foreign format that it was compiled from."""
         self._plans: dict[tuple[str, str, bool], tuple[Candidate, ...]] = {}

@@ -11,13 +11,15 @@ Decision = Literal["allow", "ask", "deny"]
 STRICTNESS: dict[Decision, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 
-class Reason(Struct, frozen=True):
+class Reason(Struct, frozen=True, omit_defaults=True):
     """A rule, and the effect that it matched. The rule is `default` where none did."""
 
     rule: str
     decision: Decision
     effect: Effect
     message: str
+    waiver: str | None = None
+    """The id of the waiver for which this rule did not ask."""
 
 
 class Quota(Struct, frozen=True):

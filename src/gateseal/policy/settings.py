@@ -17,7 +17,13 @@ class ApprovalSettings(Struct, frozen=True, forbid_unknown_fields=True):
     )
     ticket_seconds: Annotated[
         int, Meta(ge=1, le=604_800, description="How long a ticket waits for an answer.")
-    ] = 3600
+    ] = 86_400
+    longest_grant_seconds: Annotated[
+        int, Meta(ge=1, le=86_400, description="The most that `approve --until` can give a grant.")
+    ] = 86_400
+    waiver_seconds: Annotated[
+        int, Meta(ge=0, le=2_592_000, description="The longest waiver. With 0, none counts.")
+    ] = 2_592_000
     wait_seconds: Annotated[
         int,
         Meta(ge=0, le=3300, description="How long a held call waits while an approver listens."),
@@ -27,7 +33,7 @@ class ApprovalSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ] = 20
     max_pending: Annotated[
         int, Meta(ge=1, le=1000, description="Open tickets, past which an ask is refused.")
-    ] = 50
+    ] = 200
 
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,11 +5,12 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
+from gateseal.approval.waiver import Offer
 from gateseal.errors import VerificationError
 from gateseal.keys import PublicKey, SigningKey
 from gateseal.ledger.records import Labels
 
-State = Literal["open", "approved", "rejected", "told"]
+State = Literal["open", "approved", "rejected", "told", "ran"]
 """`told`: rejected, and the agent has been given the message. See `gate/tickets.py`."""
 
 _TICKET_PREFIX = b"gateseal.ticket/1 "
@@ -38,12 +39,25 @@ class Ticket(Struct, frozen=True, kw_only=True):
     # The terms of the policy that held it.
     grant_seconds: int
     budget: int
+    longest_grant_seconds: int = 86_400
+    waiver_seconds: int = 0
+
+    project: str | None = None
+    cycle: int | None = None
+    call: str = ""
+    """A digest of the exact call, whichever rules ask about it."""
+    offer: Offer | None = None
+    is_waited_for: bool = False
+    """For approvers on other machines, who cannot see for themselves."""
 
     state: State = "open"
     answered: int | None = None
     """The `seq` of its `approved` or `rejected` record."""
     answered_at_uptime: int = 0
     message: str = ""
+    """For the agent: the person's reason for a rejection, or how their own run of it ended."""
+    is_announced: bool = False
+    """A later session in its project has been told of the answer."""
 
 
 class SignedTicket(Struct, frozen=True):
@@ -61,7 +75,8 @@ class SignedTicket(Struct, frozen=True):
 
     @classmethod
     def of(cls, ticket: Ticket, key: SigningKey) -> Self:
-        text = msgspec.json.encode(ticket)
+        # A person's message is as they typed it, so it stays at the gate.
+        text = msgspec.json.encode(msgspec.structs.replace(ticket, message=""))
         signature = key.sign(_TICKET_PREFIX + text).hex()
         return cls(ticket.ledger, ticket.id, ticket.expires, text.decode(), signature)
 

@@ -11,15 +11,20 @@ from gateseal import clock
 from gateseal.approval.attention import Inattentive
 from gateseal.approval.grant import SignedGrant
 from gateseal.approval.roster import Roster
+from gateseal.approval.waiver import LONGEST, Offered
 from gateseal.errors import InputError
 from gateseal.gate import answers, relayed
-from gateseal.gate.desk import Desk, Waiting
+from gateseal.gate.desk import Desk, Listed, Waiting
 from gateseal.gate.tickets import Event, ready_for
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
 from gateseal.store.base import SharedStore
 from gateseal.store.tickets import Ticket
+from gateseal.store.working import Topic
 from gateseal.team.fleet import Elsewhere, Fleet
+
+# An approver cannot read other gates' ledgers, so their own home notes what they sign there.
+_SIGNED = Topic("waivers elsewhere", list[Listed])
 
 
 class TeamDesk(Desk):
@@ -62,9 +67,32 @@ class TeamDesk(Desk):
             return None
         return super().reject(id, message)
 
-    def _take_grant(self, id: str, signed: SignedGrant) -> int | None:
+    def waivers(self) -> list[Listed]:
+        relayed.collect(self.home)
+        return [*super().waivers(), *self._signed_elsewhere()]
+
+    def revoke(self, id: str) -> int | None:
+        signed = self._signed_elsewhere()
+        if (listed := next((each for each in signed if each.waiver.id == id), None)) is None:
+            relayed.collect(self.home)
+            return super().revoke(id)
+        self._shared.send(listed.waiver.ledger, relayed.encode(relayed.Revocation(id)), None)
+        with self._store.transaction():
+            self._keep([each for each in signed if each != listed])
+        return None
+
+    def _signed_elsewhere(self) -> list[Listed]:
+        now = clock.now()
+        return [
+            each for each in self._store.recall(_SIGNED, "", now) or () if each.waiver.is_live(now)
+        ]
+
+    def _keep(self, signed: list[Listed]) -> None:
+        self._store.remember(_SIGNED, "", signed, clock.now() + LONGEST)
+
+    def _take_grant(self, id: str, signed: SignedGrant, waiver: Offered | None) -> int | None:
         if (other := self._elsewhere(id, "approve")) is None:
-            return super()._take_grant(id, signed)
+            return super()._take_grant(id, signed, waiver)
         # That gate will check all this itself, but could not tell the approver what was wrong.
         proposal, roster, now = self._waiting(other).proposal, other.member.roster(), clock.now()
         if signed.grant.approver not in roster.approvers:
@@ -73,9 +101,15 @@ class TeamDesk(Desk):
                 "One of its approvers can run `gateseal team enrol`."
             )
         grant = answers.check_grant(signed, other.ticket, proposal, roster, now)
+        if waiver:
+            answers.check_waiver(waiver, other.ticket, grant, roster, now)
         with self._store.transaction():
             answers.charge_budget(self._store, grant.approver, other.ticket.budget, now)
-        self._fleet.send(other.member, relayed.Approval(signed), answers=id)
+            if waiver:
+                terms = waiver.signed.waiver.read_terms(waiver.terms)
+                listed = Listed(waiver.signed.waiver, terms, other.member.pin.name)
+                self._keep([*self._signed_elsewhere(), listed])
+        self._fleet.send(other.member, relayed.Approval(signed, waiver), answers=id)
         return None
 
     def _waiting(self, other: Elsewhere) -> Waiting:

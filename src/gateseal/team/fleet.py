@@ -11,7 +11,7 @@ from gateseal import clock
 from gateseal.approval.roster import Roster
 from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.files import MB, read_text, write_atomically
-from gateseal.gate.relayed import Enrolment, Message, read_message
+from gateseal.gate.relayed import Enrolment, Message, encode, read_message
 from gateseal.home import Home
 from gateseal.keys import PublicKey
 from gateseal.ledger.lineage import Lineage
@@ -112,7 +112,7 @@ class Fleet:
         if self._shared is None:
             name = self._home.store.name
             raise HomeError(f"No other gate uses {name}. See `gateseal init --store`.")
-        self._shared.send(member.lineage.ledger, msgspec.json.encode(message).decode(), answers)
+        self._shared.send(member.lineage.ledger, encode(message), answers)
 
     def has_change_waiting(self, member: Member) -> bool:
         """Whether a change of approvers has been left for that gate, which it has yet to seal."""

@@ -132,7 +132,7 @@ class Studio:
         """It has a policy of its own, since the user's may be broken, or may deny the call."""
         # With no approver there is nobody to ask, and the token could enrol one on trust anyway.
         decision = "ask" if self._home.roster().approvers else "allow"
-        rule = {"decision": decision, "reason": "This changes the policy."}
+        rule = {"decision": decision, "reason": "This changes the policy.", "once": True}
         policy = PolicySource(
             {"rules": {"policy-change": rule}, "approval": self._terms()}
         ).current()

@@ -13,7 +13,7 @@ _READING_COMMANDS = frozenset(
     {"check", "log", "show", "pending", "verify", "export", "doctor", "health", "report", "demo"}
     | {"checkpoint", "prove", "key show", "identity show", "identity list", "approver list"}
     | {"policy show", "policy validate", "policy schema", "policy replay", "policy suggest"}
-    | {"receipt pr", "witness status"}
+    | {"receipt pr", "witness status", "waiver list"}
 )
 _FLAGS_OF_A_REHEARSAL = frozenset({"--dry-run", "--isolate", "--json"})
 

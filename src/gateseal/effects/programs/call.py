@@ -54,6 +54,8 @@ class Call:
         self.plain = False
         """Its effects here are all that it does."""
         self.script: str | None = None
+        self.repository: str | None = None
+        self.push: tuple[str, ...] = ()
         self.queries: list[str] = []
         self.printed: str | None = None
         self.seen: list[str] = []
@@ -152,6 +154,8 @@ class Call:
                 program=program,
                 arguments=tuple(arguments),
                 script=self.script,
+                repository=self.repository,
+                push=self.push,
                 risks=risks,
                 note="; ".join(filter(None, self.risks.values())),
             )

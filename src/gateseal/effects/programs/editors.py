@@ -13,7 +13,7 @@ _SED_FILE = re.compile(
     r"(?:^|[;\n{]|[/|#][gip\d]{0,8}|[\d$])[ \t]{0,80}+([rRwW])\s++([/~.][^\n;}]*)"
 )
 _SED_RUNS = re.compile(r"(?:^|[;\n{])[ \t]*+[\d$,]*+e(?:\s+([^\n]+)|$)")
-_SED_SUBSTITUTION = re.compile(r"s(\W)(?:(?:\\.|(?!\1).)*+\1){2}([a-zA-Z\d]*+)")
+_SED_SUBSTITUTION = re.compile(r"s(\W)(?:(?>\\.|(?!\1).)*+\1){2}([a-zA-Z\d]*+)")
 _AWK_STRING = r'(?<!\\)"((?>[^"\\]++|\\.)*+)"'
 _AWK_RUNS = re.compile(
     rf"system\s*\(\s*(?:{_AWK_STRING}\s*(\))?)?|(?<!\|)\|&?\s*{_AWK_STRING}(\s*[;}}\n])"

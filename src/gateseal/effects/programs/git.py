@@ -11,7 +11,7 @@ from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import FOLDERS, NAME, word_set
 
 _MAIN_BRANCHES = frozenset({"main", "master", "trunk", "production", "prod"})
-_VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(\.\d+)++([-+.]?\w[\w.]*)?")
+_VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(?>\.\d+)++([-+.]?\w[\w.]*)?")
 _RUNS_A_COMMAND = re.compile(
     r"core\.(pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|sequence\.editor|diff\.external"
     r"|pager\..*|gpg\.program|.*\.(textconv|cmd|command|clean|smudge|process|driver|helper)"
@@ -21,6 +21,13 @@ _COMMAND_VARIABLES = word_set(
     """GIT_SSH_COMMAND GIT_SSH GIT_PAGER PAGER GIT_EDITOR EDITOR VISUAL
     GIT_SEQUENCE_EDITOR GIT_EXTERNAL_DIFF GIT_ASKPASS GIT_PROXY_COMMAND"""
 )
+_MOVING_VARIABLES = word_set("GIT_DIR GIT_WORK_TREE GIT_COMMON_DIR GIT_NAMESPACE")
+_SETS_OF_REFS = {
+    "--all": "--branches",
+    "--branches": "--branches",
+    "--tags": "--tags",
+    "--mirror": "--all",
+}
 _SKIPS_HOOKS = {"HUSKY": "0", "LEFTHOOK": "0", "HUSKY_SKIP_HOOKS": "1", "OVERCOMMIT_DISABLE": "1"}
 _HAS_HOOKS = frozenset({"commit", "push", "merge", "rebase", "am", "pull", "cherry-pick"})
 _BRANCH_NAME = re.compile(r"(origin|upstream|feat|feature|fix|chore|dependabot|renovate)/.")
@@ -53,6 +60,12 @@ def git(call: Call, arguments: Arguments) -> None:
         whole, call.argv = call.argv, arguments.rest
         call.followers.entry(call, f"git-{subcommand}")
         call.argv = whole
+        is_moved = arguments.has("--git-dir", "--work-tree") or _MOVING_VARIABLES & {
+            *call.environment
+        }
+        is_known = call.found.place == "here" and values.is_literal(call.cwd) and not is_moved
+        if (call.risks or call.push) and is_known:
+            call.repository = repository.work_tree(call.found.resolve(call.cwd))
     elif alias := settings.get(f"alias.{subcommand.lower()}") or _configured(
         call, "alias", subcommand
     ):
@@ -104,12 +117,24 @@ def push(call: Call, arguments: Arguments) -> None:
         call.found.reach(host_of(remote), sending=":" in remote)
     else:
         call.found.use_network()
-    if arguments.has("-n", "--dry-run", "--help", "--tags", "--all", "--mirror"):
+    if arguments.has("-n", "--dry-run", "--help"):
+        return
+    destination = arguments.value("--repo") or (
+        remote if arguments.operands else _default_remote(call)
+    )
+    call.push = (
+        values.shown(destination) or "?",
+        *(refs for flag, refs in _SETS_OF_REFS.items() if arguments.has(flag)),
+    )
+    if arguments.has("--tags", "--all", "--mirror"):
+        call.push += tuple(_source(refspec) for refspec in refspecs)
         return
     if not refspecs and (branch := _branch(call)):
         follows = _configured(call, "push", "default") in ("upstream", "tracking")
         upstream = _configured(call, f'branch "{branch}"', "merge") if follows else None
         refspecs = [_configured(call, f'remote "{remote}"', "push") or upstream or branch]
+    if not arguments.has("-d", "--delete"):
+        call.push += tuple(filter(None, map(_source, refspecs or ["HEAD"])))
     for refspec in refspecs or ["HEAD"]:
         call.found.budget.spend(100)  # It reads the repository's files.
         if refspec.startswith(("+", ":")):
@@ -126,6 +151,18 @@ def push(call: Call, arguments: Arguments) -> None:
             call.flag("publish", "it pushes a release tag")
         elif name == _default_branch(call):
             call.flag("git.push-main", f"it pushes to {name}, the remote's default branch")
+
+
+def _source(refspec: str) -> str:
+    """The local side of a refspec, as `git rev-parse` takes it."""
+    source = refspec.removeprefix("+").partition(":")[0]
+    return source if values.is_literal(source) else "?"
+
+
+def _default_remote(call: Call) -> str:
+    section = f'branch "{_branch(call)}"'
+    settings = ((section, "pushRemote"), ("remote", "pushDefault"), (section, "remote"))
+    return next(filter(None, (_configured(call, *setting) for setting in settings)), "origin")
 
 
 def _default_branch(call: Call) -> str:

@@ -57,7 +57,7 @@ _END_OF_TEST = lazy_pattern(rf"\]\]{_END}")
 _IN = lazy_pattern(r"in(?=[ \t\n;]|\Z)")
 _LOOP_VARIABLE = lazy_pattern(rf"\w++{_END}")
 _PATTERN_IN_PARENTHESES = lazy_pattern(r"\([^()\n]{0,200}+\)[^\s()]{0,200}+\)")
-_PLAIN_ARGUMENTS = lazy_pattern(r"(?: *+(?!=)[\w./:=,@%+-]++(?=[ \n;&|)]|\Z)){1,64}+")
+_PLAIN_ARGUMENTS = lazy_pattern(r"(?> *+(?!=)[\w./:=,@%+-]++(?=[ \n;&|)]|\Z)){1,64}+")
 _ONLY_PLAIN_WORDS = lazy_pattern(r"[\w./-]{1,200}+(?: (?!=)[\w./:=,@%+-]{1,200}+){0,64}")
 _NOTHING = Sequence([])
 

@@ -46,12 +46,12 @@ _NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _PREFIX = lazy_pattern(r"[#!+](?=[\w@*]|\$[{(])|")
 _BRACED_NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-]|(?=:)")
 _OPERATOR = lazy_pattern(r"::=|:?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|:[#|*^/]?|[@*]|(?=\})")
-_ZSH_FLAGS = lazy_pattern(r"(?:\((?:[^()]|\([^()]{0,16}+\)){0,64}+\))?[=~^]*+")
+_ZSH_FLAGS = lazy_pattern(r"(?:\((?>[^()]|\([^()]{0,16}+\)){0,64}+\))?[=~^]*+")
 _ZSH_NAME = lazy_pattern(r"([=~^]*+)([#+]?)([A-Za-z_][A-Za-z0-9_]*+|[0-9]++|[@*])")
 _ZSH_SUBSCRIPT = lazy_pattern(r"\[[^\]\n\"']{1,200}+\]")
 _ZSH_MODIFIERS = lazy_pattern(
-    r"(?::[gfw]*+(?:[aAcehlPqQrtu]|[FW]\W|s([^\s\"'])(?:(?!\1)[^\s\"']){1,200}+\1"
-    r"(?:(?!\1)[^\s\"';&|<>()$`\\]){0,200}+\1?))++"
+    r"(?>:[gfw]*+(?:[aAcehlPqQrtu]|[FW]\W|s([^\s\"'])(?>(?!\1)[^\s\"']){1,200}+\1"
+    r"(?>(?!\1)[^\s\"';&|<>()$`\\]){0,200}+\1?))++"  # The whole is a (?> group too.
 )
 _BACKQUOTED = lazy_pattern(r"((?>[^\\`]++|\\.)*+)`", re.S)
 _ANSI_QUOTED = lazy_pattern(r"((?>[^\\']++|\\.)*+)'", re.S)

@@ -114,7 +114,9 @@ def translate(document: Document) -> dict[str, Any]:
     if denied := _tools(contract.deny_tools):
         add("deny_tools", "deny", "forbids this tool", call | denied)
     if held := _tools(contract.require_approval):
-        add("require_approval", "ask", "needs a person to approve this tool", call | held)
+        add(
+            "require_approval", "ask", "needs a person to approve this tool", call | held, once=True
+        )
     if contract.allow_paths is not None:
         paths = [each for path in contract.allow_paths for each in _patterns(path, denying=False)]
         add(

@@ -60,6 +60,9 @@ class RuleTable(Struct, frozen=True, forbid_unknown_fields=True):
         Annotated[str, Meta(min_length=1, max_length=100)] | None,
         Meta(description="Limits with the same counter and window share one count."),
     ] = None
+    once: Annotated[
+        bool | None, Meta(description="Ask each time: no waiver can cover this rule.")
+    ] = None
     examples: Examples | None = None
 
 
@@ -139,6 +142,7 @@ def _new_rule(document: Document, name: str, table: RuleTable) -> Rule:
         unless=_clauses(document, (*place, "unless"), table.unless),
         limit=_limit(document, (*place, "limit"), table.limit),
         counter=table.counter,
+        once=bool(table.once),
         examples=table.examples,
         origins=(document.name,),
     )
@@ -166,6 +170,7 @@ def _amend(document: Document, place: Place, rule: Rule, table: RuleTable) -> Ru
         unless=rule.unless + _clauses(document, (*place, "unless"), table.unless),
         limit=_limit(document, (*place, "limit"), table.limit) or rule.limit,
         counter=table.counter or rule.counter,
+        once=rule.once if table.once is None else table.once,
         examples=rule.examples if is_own else table.examples,
         origins=rule.origins if is_own else (*rule.origins, document.name),
     )

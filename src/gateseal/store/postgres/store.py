@@ -170,7 +170,7 @@ class PostgresStore(SharedStore):
             except VerificationError as error:
                 raise tampered(self, str(error)) from None
             with self._connection.transaction():
-                if body.kind in ("approved", "rejected"):
+                if body.kind in ("approved", "rejected", "withdrawn"):
                     # The backup may have it open, and would take its spent grant a second time.
                     self.drop_ticket(body.data["ticket"])
                 self._mark(body.kind, body.seq, record.hash)
