@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gateseal.clock import DAY
 from gateseal.errors import HomeError, InputError, Undelivered
-from gateseal.gate import Caller, Delivery, Gatekeeper, Result, keeper_for, session
+from gateseal.gate import Caller, Delivery, Gatekeeper, Result, open_gate, session
 from gateseal.gate.interface import cycle_in
 from gateseal.policy import PolicySource
 from gateseal.store.rows import Selection
@@ -121,11 +121,11 @@ def test_a_policy_is_sealed_masked_when_it_is_first_used(rig):
 
 
 def test_a_keeper_takes_the_policy_that_it_is_given_and_makes_a_home_only_if_asked(gate_home):
-    keeper_for(None)
+    open_gate(None)
     assert not gate_home.exists()
 
-    assert keeper_for(None, create=True).check(LIST, Caller()).decision == "allow"
-    assert keeper_for(gate_home, {"default": "deny"}).check(LIST, Caller()).decision == "deny"
+    assert open_gate(None, create=True).check(LIST, Caller()).decision == "allow"
+    assert open_gate(gate_home, {"default": "deny"}).check(LIST, Caller()).decision == "deny"
 
 
 def project_of(rig, cwd, session="one", keeper=None):

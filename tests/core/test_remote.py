@@ -9,8 +9,8 @@ import pytest
 
 from gateseal.adapters.service.server import serving_run
 from gateseal.errors import HomeError, InputError
-from gateseal.gate import Caller, Delivery, Result, keeper_for, remote, wire
-from gateseal.gate.remote import RemoteKeeper, answer_request
+from gateseal.gate import Caller, Delivery, Result, open_gate, remote, wire
+from gateseal.gate.remote import RemoteGate, answer_request
 from gateseal.text import sha256
 from support.rig import DEPLOY, DROP, LIST
 
@@ -20,7 +20,7 @@ def inside(rig, tmp_path, monkeypatch):
     monkeypatch.setattr("gateseal.gate.remote.ISOLATED_FOLDER", tmp_path)
     monkeypatch.setattr("gateseal.adapters.service.listener._PROBE_SECONDS", 50)
     with serving_run(rig.keeper, Caller(), tmp_path):
-        yield keeper_for("/no/such/home", "ask-everything")
+        yield open_gate("/no/such/home", "ask-everything")
 
 
 def test_inside_a_run_the_gate_outside_decides_and_seals(rig, inside):
@@ -99,13 +99,13 @@ def test_a_gate_that_is_gone_or_silent_refuses(tmp_path, monkeypatch):
     monkeypatch.setattr(remote, "_SILENCE_SECONDS", 0.01)
     path = tmp_path / "gate.sock"
     with pytest.raises(HomeError, match="cannot be reached"):
-        RemoteKeeper(path).admit(LIST, Caller())
+        RemoteGate(path).admit(LIST, Caller())
 
     with socket.socket(socket.AF_UNIX) as silent, wire.socket_name(path) as name:
         silent.bind(name)
         silent.listen()
         with pytest.raises(HomeError, match="timed out"):
-            RemoteKeeper(path).admit(LIST, Caller())
+            RemoteGate(path).admit(LIST, Caller())
 
 
 def received(data):

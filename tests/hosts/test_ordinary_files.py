@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateseal.gate import Caller, keeper_for
+from gateseal.gate import Caller, open_gate
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Places
 from gateseal.hosts.base import survey
@@ -53,7 +53,7 @@ def test_hook_input_is_judged_unless_it_is_not_utf_8(save, gate_home, project):
     call = {"cwd": str(project), "tool_name": "Bash", "tool_input": {"command": "sudo ls café"}}
     payload = save("event.json", json.dumps(call, indent=2, ensure_ascii=False)).read_bytes()
 
-    reply = respond("claude", payload, lambda: keeper_for(gate_home, create=True), Caller())
+    reply = respond("claude", payload, lambda: open_gate(gate_home, create=True), Caller())
 
     assert reply.code == 2
     assert ("looks like UTF-16" if b"\0" in payload else "gateseal approve") in reply.stderr

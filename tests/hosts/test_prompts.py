@@ -7,7 +7,7 @@ import pytest
 from gateseal.action import Action
 from gateseal.adapters.service import serving_run
 from gateseal.gate import Caller, Gatekeeper
-from gateseal.gate.remote import RemoteKeeper
+from gateseal.gate.remote import RemoteGate
 from gateseal.hosts.events import Reply
 from gateseal.hosts.respond import respond
 
@@ -110,7 +110,7 @@ def test_a_fault_leaves_the_prompt_with_the_host(claude, approver):
 
 def test_a_prompt_is_answered_through_an_isolated_runs_socket(claude, tmp_path, project):
     make = Action(tool="Bash", input={"command": "make"}, cwd=str(project))
-    remote, caller = RemoteKeeper(tmp_path / "gate.sock"), Caller(reports_back=True)
+    remote, caller = RemoteGate(tmp_path / "gate.sock"), Caller(reports_back=True)
 
     with serving_run(claude.keeper, Caller(), tmp_path):
         assert remote.admit(make, caller).final

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from gateseal.action import MAX_ACTION_BYTES
-from gateseal.gate import Caller, keeper_for
+from gateseal.gate import Caller, open_gate
 from gateseal.home import Home
 from gateseal.hosts import HOSTS
 from gateseal.hosts.events import Reply
@@ -22,7 +22,7 @@ def hook(gate_home):
 
     def send(host, payload):
         data = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-        return respond(host, data, lambda: keeper_for(gate_home), Caller())
+        return respond(host, data, lambda: open_gate(gate_home), Caller())
 
     return send
 

@@ -9,7 +9,7 @@ from gateseal.action import Action
 from gateseal.adapters.service import serving_run
 from gateseal.errors import HomeError
 from gateseal.gate import Caller, Gatekeeper, Result
-from gateseal.gate.remote import RemoteKeeper
+from gateseal.gate.remote import RemoteGate
 
 
 def shell(command, cwd="/srv/app"):
@@ -19,7 +19,7 @@ def shell(command, cwd="/srv/app"):
 @pytest.fixture
 def remote(approver, tmp_path, cli):
     with serving_run(Gatekeeper(approver.home, project="/srv/app", cycle=0), Caller(), tmp_path):
-        yield RemoteKeeper(tmp_path / "gate.sock")
+        yield RemoteGate(tmp_path / "gate.sock")
     assert cli.json("verify")["ok"]
 
 
@@ -57,4 +57,4 @@ def test_a_remote_call_waits_and_keeps_its_numbers(remote, approver):
 
 def test_once_the_run_has_ended_nothing_is_decided(tmp_path):
     with pytest.raises(HomeError, match="cannot be reached"):
-        RemoteKeeper(tmp_path / "gate.sock").admit(shell("ls"), Caller())
+        RemoteGate(tmp_path / "gate.sock").admit(shell("ls"), Caller())

@@ -2,7 +2,7 @@
 
 import json
 
-from gateseal.gate import keeper_for
+from gateseal.gate import open_gate
 from gateseal.mcp.calls import Calls
 from gateseal.mcp.framing import on_one_line
 from gateseal.mcp.relay import Relay
@@ -19,7 +19,7 @@ class Wired:
     """Its server says nothing by itself, except that it answers the proxy's own `tools/list`."""
 
     def __init__(self, keeper=None, listing=None):
-        self.keeper = keeper or keeper_for(None, create=True)
+        self.keeper = keeper or open_gate(None, create=True)
         self.forwarded, self.deliveries = [], []
         self._listing = listing or {"result": {"tools": TOOLS}}
         self._start = self.keeper.home.store.size()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gateseal import Gate, clock
-from gateseal.gate import Caller, keeper_for
+from gateseal.gate import Caller, open_gate
 from gateseal.hosts.respond import respond
 from support.in_process import cli
 from support.remediation import jira, model, verdicts
@@ -59,7 +59,7 @@ def hook(approver, project):
     def send(tool, event="PreToolUse", **input):
         call = {"tool_name": tool, "tool_input": input, "tool_use_id": "call-1"}
         payload = {"hook_event_name": event, "session_id": "s", "cwd": str(project), **call}
-        reply = respond("claude", json.dumps(payload).encode(), lambda: keeper_for(None), Caller())
+        reply = respond("claude", json.dumps(payload).encode(), lambda: open_gate(None), Caller())
         return reply.stdout + reply.stderr
 
     return send

@@ -7,10 +7,10 @@ from concurrent.futures import Future
 import msgspec
 
 from gateseal.action import Action
-from gateseal.gate import Answer, Caller, Keeper, Result
+from gateseal.gate import Answer, Caller, GateInterface, Result
 
 
-async def admit_async(keeper: Keeper, action: Action, caller: Caller) -> Answer:
+async def admit_async(keeper: GateInterface, action: Action, caller: Caller) -> Answer:
     """Cancelling this withdraws the call: no approval is spent on it afterwards."""
     cancelled = threading.Event()
     watched = msgspec.structs.replace(

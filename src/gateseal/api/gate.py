@@ -12,7 +12,7 @@ from gateseal.action import Action, parse_action
 from gateseal.api.permit import Denied, Held, Permit, Ruling, published, require_unchanged
 from gateseal.api.snapshot import snapshot
 from gateseal.errors import GatesealError, HomeError, InputError
-from gateseal.gate import Answer, Caller, Gatekeeper, Result, keeper_for
+from gateseal.gate import Answer, Caller, Gatekeeper, Result, open_gate
 from gateseal.ledger.views import as_data
 from gateseal.policy import PolicySource
 
@@ -100,7 +100,7 @@ class Gate:
     """
 
     def __init__(self, policy: object = None, *, home: _Path | None = None) -> None:
-        self._keeper = keeper_for(home, policy, create=True)
+        self._keeper = open_gate(home, policy, create=True)
         if isinstance(self._keeper, Gatekeeper):
             self._keeper.policy.current()
         self._session = f"python-{os.urandom(8).hex()}"

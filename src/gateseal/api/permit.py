@@ -12,7 +12,7 @@ from gateseal.action import Action
 from gateseal.api.snapshot import snapshot
 from gateseal.effects import Effect
 from gateseal.errors import GatesealError, InputError
-from gateseal.gate import Answer, Keeper, Result
+from gateseal.gate import Answer, GateInterface, Result
 from gateseal.policy import Decision, Reason
 
 # What a program is told of a ruling: the three members that `gateseal check --json` prints.
@@ -78,7 +78,7 @@ class Held(_Stopped):
 class Permit(_Sealed):
     """A released action. As a context manager, it seals the outcome of the block."""
 
-    def __init__(self, keeper: Keeper, action: Action, answer: Answer) -> None:
+    def __init__(self, keeper: GateInterface, action: Action, answer: Answer) -> None:
         self._keeper, self._action, self._answer = keeper, action, answer
         self._entered = threading.Lock()
         self._reported: Result | None = None

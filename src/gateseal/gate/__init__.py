@@ -4,19 +4,19 @@ Read `interface`, `judge`, `admit`, `tickets` and `repeats`, in that order. `gat
 """
 
 from gateseal.gate.gatekeeper import Gatekeeper
-from gateseal.gate.interface import Answer, Caller, Delivery, Keeper, Result, Round
+from gateseal.gate.interface import Answer, Caller, Delivery, GateInterface, Result, Round
 from gateseal.gate.outcomes import Journal
-from gateseal.gate.remote import is_isolated, keeper_for
+from gateseal.gate.remote import is_isolated, open_gate
 
 __all__ = [
     "Answer",
     "Caller",
     "Delivery",
+    "GateInterface",
     "Gatekeeper",
     "Journal",
-    "Keeper",
     "Result",
     "Round",
     "is_isolated",
-    "keeper_for",
+    "open_gate",
 ]

@@ -37,7 +37,7 @@ _SEALED_POLICIES = Topic("policy", int)
 class Gatekeeper:
     """Safe to share between threads. A held call waits without holding any lock.
 
-    The methods that `Keeper` has are described there.
+    The methods that `GateInterface` has are described there.
     """
 
     def __init__(

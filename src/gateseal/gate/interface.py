@@ -114,7 +114,7 @@ class Result(Struct, frozen=True):
     """Anything else for the detail, such as an exit status."""
 
 
-class Keeper(Protocol):
+class GateInterface(Protocol):
     """A gate, in this process or at the other end of an isolated run's socket."""
 
     def check(self, action: Action, caller: Caller) -> Ruling:

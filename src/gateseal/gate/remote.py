@@ -15,7 +15,7 @@ from gateseal.approval.proposal import TICKET_LENGTH
 from gateseal.errors import HomeError, InputError
 from gateseal.gate import wire
 from gateseal.gate.gatekeeper import Gatekeeper
-from gateseal.gate.interface import Answer, Caller, Delivery, Keeper, Match, Result
+from gateseal.gate.interface import Answer, Caller, Delivery, GateInterface, Match, Result
 from gateseal.gate.messages import describe_fault
 from gateseal.home import ISOLATED_FOLDER, Home
 from gateseal.ledger.details import digest
@@ -34,12 +34,12 @@ def is_isolated() -> bool:
     return ISOLATED_FOLDER.is_dir()
 
 
-def keeper_for(
+def open_gate(
     home: str | os.PathLike[str] | None, policy: Any = None, *, create: bool = False
-) -> Keeper:
+) -> GateInterface:
     """Inside an isolated run there is one gate, whichever home and policy are asked for."""
     if is_isolated():
-        return RemoteKeeper(ISOLATED_FOLDER / RUN_SOCKET)
+        return RemoteGate(ISOLATED_FOLDER / RUN_SOCKET)
     gate_home = Home(home).ensure() if create else Home(home)
     return Gatekeeper(gate_home, None if policy is None else PolicySource(policy))
 
@@ -61,7 +61,7 @@ class Request(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     definition: str | None = None
 
 
-class RemoteKeeper:
+class RemoteGate:
     def __init__(self, path: Path) -> None:
         self._path = path
 

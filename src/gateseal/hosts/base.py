@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.errors import InputError
-from gateseal.gate import Caller, Keeper, Result
+from gateseal.gate import Caller, GateInterface, Result
 from gateseal.hosts.events import SILENCE, WHAT, Event, Reply, blocking, saying, specific_to
 from gateseal.hosts.settings import Change, Entry, Handler, SettingsFile, hooks_in
 
@@ -215,7 +215,7 @@ class Host:
         """Whether a report with no error in it means that the call succeeded."""
         return True
 
-    def danger_in_reload(self, event: Event, keeper: Keeper, caller: Caller) -> str | None:
+    def danger_in_reload(self, event: Event, keeper: GateInterface, caller: Caller) -> str | None:
         """Why the settings, as they now stand, would take this gate out of a running session."""
         return None
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from gateseal.gate import Caller, Gatekeeper, Keeper
+from gateseal.gate import Caller, GateInterface, Gatekeeper
 from gateseal.home import Home
 from gateseal.hosts.base import (
     Brought,
@@ -165,7 +165,7 @@ class Claude(Host):
         file.write_text(json.dumps(with_hooks_added(own.data, handlers)))
         brought.shown[file] = file
 
-    def danger_in_reload(self, event: Event, keeper: Keeper, caller: Caller) -> str | None:
+    def danger_in_reload(self, event: Event, keeper: GateInterface, caller: Caller) -> str | None:
         """It reloads its settings while it runs, so one edit could take the gate away.
 
         The event says which file changed, but not how or by whom. All the files count, since a
@@ -191,7 +191,7 @@ class Claude(Host):
                 return None
         return danger
 
-    def _reaches(self, keeper: Keeper, entry: Entry, environment: Mapping[str, str]) -> bool:
+    def _reaches(self, keeper: GateInterface, entry: Entry, environment: Mapping[str, str]) -> bool:
         """Whether an entry runs this very gate. The mark alone could follow any command."""
         import shutil
 
@@ -210,7 +210,7 @@ class Claude(Host):
         return _is_gate_of(keeper, named, written["policy"])
 
 
-def _is_gate_of(keeper: Keeper, home: Home, policy: str | None) -> bool:
+def _is_gate_of(keeper: GateInterface, home: Home, policy: str | None) -> bool:
     if not isinstance(keeper, Gatekeeper):
         return True  # in an isolated run, every entry reaches the run's own gate
     if os.path.realpath(home.path) != os.path.realpath(keeper.home.path):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gateseal.gate import Caller, Keeper, messages
+from gateseal.gate import Caller, GateInterface, messages
 from gateseal.gate.messages import describe_fault
 from gateseal.hosts import HOSTS, Host, host_named
 from gateseal.hosts.events import SILENCE, Event, Reply, blocking, read_payload
@@ -25,7 +25,7 @@ Explain = Callable[[str, str], list[str]]
 def respond(
     hooked: str,
     payload: bytes,
-    open_keeper: Callable[[], Keeper],
+    reach_gate: Callable[[], GateInterface],
     caller: Caller,
     explain: Explain | None = None,
 ) -> Reply:
@@ -42,21 +42,23 @@ def respond(
             raise damage
         match event.kind:
             case "before":
-                return _admit(host, event, open_keeper, caller)
+                return _admit(host, event, reach_gate, caller)
             case "prompt":
-                return _answer_prompt(host, event, open_keeper, caller)
+                return _answer_prompt(host, event, reach_gate, caller)
             case "settings":
-                return _admit_reload(host, event, open_keeper(), caller)
+                return _admit_reload(host, event, reach_gate(), caller)
             case _:
-                return _take_note(host, event, open_keeper, caller, explain)
+                return _take_note(host, event, reach_gate, caller, explain)
     except Exception as fault:
         with suppress(Exception):  # what stopped the judging may stop the sealing too
-            open_keeper().refuse(fault)
+            reach_gate().refuse(fault)
         reason = messages.faulted(visible_lines(describe_fault(fault)))
         return host.block(reason) if host else blocking(reason)
 
 
-def _admit(host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller) -> Reply:
+def _admit(
+    host: Host, event: Event, reach_gate: Callable[[], GateInterface], caller: Caller
+) -> Reply:
     action = host.call(event)
     delivery = replace(
         caller.delivery,
@@ -65,24 +67,24 @@ def _admit(host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: 
         stop="second" if host.has_stopped_before(event) else "first",
     )
     caller = replace(caller, patience=host.patience, reports_back=True, delivery=delivery)
-    answer = open_keeper().admit(action, caller)
+    answer = reach_gate().admit(action, caller)
     if answer.decision != "allow":
         return host.block(answer.message)
     return host.vouch(event, caller.password) if answer.final else host.let_through()
 
 
 def _answer_prompt(
-    host: Host, event: Event, open_keeper: Callable[[], Keeper], caller: Caller
+    host: Host, event: Event, reach_gate: Callable[[], GateInterface], caller: Caller
 ) -> Reply:
     """Silence leaves the prompt with the host, which asks a person or refuses."""
     with suppress(Exception):
         for action in host.asked_about(event) if host.asks_only_to_run(event) else ():
-            if open_keeper().answer_prompt(action, caller):
+            if reach_gate().answer_prompt(action, caller):
                 return host.say_yes()
     return SILENCE
 
 
-def _admit_reload(host: Host, event: Event, keeper: Keeper, caller: Caller) -> Reply:
+def _admit_reload(host: Host, event: Event, keeper: GateInterface, caller: Caller) -> Reply:
     """A person's ordinary edit passes. One that loses the hook is kept out of the session."""
     changed = event.text("file_path")
     action = event.action("ConfigChange", {"source": event.text("source"), "file_path": changed})
@@ -103,14 +105,14 @@ def _admit_reload(host: Host, event: Event, keeper: Keeper, caller: Caller) -> R
 def _take_note(
     host: Host,
     event: Event,
-    open_keeper: Callable[[], Keeper],
+    reach_gate: Callable[[], GateInterface],
     caller: Caller,
     explain: Explain | None,
 ) -> Reply:
     """Blocking these events would undo nothing, and could trap the user or loop the agent."""
     try:
         if event.kind == "start":
-            if news := open_keeper().start_session(event.session, event.cwd, caller):
+            if news := reach_gate().start_session(event.session, event.cwd, caller):
                 return host.greet(news)
         elif event.kind == "after" and not host.is_idle_report(event, caller):
             executed = host.call(event)
@@ -118,7 +120,7 @@ def _take_note(
             said = f"{result.error or ''}\n{result.output or ''}"
             if advice := explain(said, executed.cwd) if explain else []:
                 result = replace(result, facts={**result.facts, "boundary": advice})
-            match = open_keeper().finish_call(executed, result, caller)
+            match = reach_gate().finish_call(executed, result, caller)
             if match in _WARNINGS:
                 return host.warn(_WARNINGS[match].format(tool=visible(shorten(executed.tool, 100))))
             if advice:

@@ -13,7 +13,7 @@ from msgspec import structs
 from gateseal import strictjson
 from gateseal.action import Action, Evidence
 from gateseal.errors import GatesealError
-from gateseal.gate import Answer, Caller, Delivery, Keeper, Result, Round
+from gateseal.gate import Answer, Caller, Delivery, GateInterface, Result, Round
 from gateseal.gate.messages import describe_fault, faulted
 from gateseal.gate.repeats import fingerprint
 from gateseal.mcp.catalogue import Catalogue, Definition
@@ -29,7 +29,7 @@ _FLUSH_SECONDS = 0.02
 class Outcomes:
     """Each is sealed with the next decision, or by itself in a moment."""
 
-    def __init__(self, keeper: Keeper) -> None:
+    def __init__(self, keeper: GateInterface) -> None:
         self._keeper = keeper
         self._due, self._closed = threading.Event(), threading.Event()
         self._first = threading.Lock()
@@ -104,7 +104,7 @@ class _Invitation:
 class Calls:
     """One client's dealings with the gate, about one server."""
 
-    def __init__(self, keeper: Keeper, name: str, patience: float) -> None:
+    def __init__(self, keeper: GateInterface, name: str, patience: float) -> None:
         self.catalogue = Catalogue()
         self._keeper = keeper
         self._name = name

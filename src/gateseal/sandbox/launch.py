@@ -14,7 +14,7 @@ from gateseal.action import Action
 from gateseal.adapters.service import serving_cycle
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
-from gateseal.gate import Answer, Caller, Gatekeeper, Keeper, Result, is_isolated, keeper_for
+from gateseal.gate import Answer, Caller, GateInterface, Gatekeeper, Result, is_isolated, open_gate
 from gateseal.gate.judge import fault_ruling, policy_without_a_home, preview, surroundings_for
 from gateseal.home import Home
 from gateseal.hosts import Places
@@ -61,7 +61,7 @@ def rehearse(
 ) -> tuple[Ruling, dict[Path, Access]]:
     """What would be decided, and what the sandbox would be. It needs no home."""
     if is_isolated():
-        return keeper_for(home.path).check(action, Caller()), {}
+        return open_gate(home.path).check(action, Caller()), {}
     policy = policy_without_a_home(home, chosen).current()
     ruling = preview(home, policy, action, Caller())
     if not request.isolated or ruling.decision == "deny":
@@ -73,7 +73,9 @@ def rehearse(
 
 
 class Launcher:
-    def __init__(self, request: Request, keeper: Keeper, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, request: Request, keeper: GateInterface, tell: Callable[[str], None]
+    ) -> None:
         if (request.isolated or request.tracked) and not isinstance(keeper, Gatekeeper):
             raise InputError("This is already an isolated run. Leave out --isolate and --track.")
         self._request, self._keeper, self._tell = request, keeper, tell

@@ -5,7 +5,7 @@ import json
 import os
 
 from fuzz.edits import Edits, scripts
-from gateseal.gate import Caller, keeper_for
+from gateseal.gate import Caller, open_gate
 from gateseal.home import Home
 from gateseal.hosts import HOSTS
 from gateseal.hosts.respond import respond
@@ -49,7 +49,7 @@ def samples():
 
 @functools.cache
 def keeper_of(home):
-    return keeper_for(Home(home).ensure().path)
+    return open_gate(Home(home).ensure().path)
 
 
 def seeds():

@@ -6,7 +6,7 @@ import os
 
 from fuzz.edits import Edits, scripts
 from fuzz.readers import calls_in
-from gateseal.gate import keeper_for
+from gateseal.gate import open_gate
 from support.mcp import STATELESS, request
 from support.mcp_wired import Wired
 
@@ -98,4 +98,4 @@ def _client_says(wired, line):
 
 @functools.cache
 def _keeper(home):
-    return keeper_for(None, create=True)
+    return open_gate(None, create=True)

@@ -7,7 +7,7 @@ import queue
 import httpx
 from starlette.responses import Response
 
-from gateseal.gate import keeper_for
+from gateseal.gate import open_gate
 from gateseal.mcp.calls import Calls
 from gateseal.mcp.messages import payload_of
 from gateseal.mcp.relay import Relay
@@ -61,4 +61,4 @@ def _remote():
 
 @functools.cache
 def _calls(home):
-    return Calls(keeper_for(None, create=True), "t", patience=0)
+    return Calls(open_gate(None, create=True), "t", patience=0)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateseal.adapters.service.lifecycle import cycle_socket, start_service
-from gateseal.gate import Caller, Delivery, Keeper, is_isolated, keeper_for
-from gateseal.gate.remote import RemoteKeeper
+from gateseal.gate import Caller, Delivery, GateInterface, is_isolated, open_gate
+from gateseal.gate.remote import RemoteGate
 from gateseal.home import Home
 from gateseal.hosts.respond import respond
 
@@ -21,10 +21,10 @@ def decide_here(
     return answer_here(host, home, policy[0] if policy else None, payload, caller)
 
 
-def _keeper(home: str | None, policy: str | None, cycle: int | None) -> Keeper:
+def _keeper(home: str | None, policy: str | None, cycle: int | None) -> GateInterface:
     if cycle is not None and not is_isolated() and cycle_socket(Home(home), cycle).exists():
-        return RemoteKeeper(cycle_socket(Home(home), cycle))
-    return keeper_for(home, policy)
+        return RemoteGate(cycle_socket(Home(home), cycle))
+    return open_gate(home, policy)
 
 
 def answer_here(

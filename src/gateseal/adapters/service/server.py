@@ -16,7 +16,7 @@ from gateseal.adapters.service import client
 from gateseal.adapters.service.lifecycle import cycle_socket, socket_of, take_lock
 from gateseal.adapters.service.listener import Fields, Listener, Peer
 from gateseal.errors import HomeError
-from gateseal.gate import Caller, Delivery, Gatekeeper, Keeper
+from gateseal.gate import Caller, Delivery, GateInterface, Gatekeeper
 from gateseal.gate.interface import cycle_in
 from gateseal.gate.remote import RUN_SOCKET, answer_request
 from gateseal.home import Home
@@ -48,7 +48,7 @@ class _HookRequest(Struct, frozen=True):
         return cls(file, int(installed), nonce, host, policy, environment, payload)
 
     def answer(
-        self, keeper: Callable[[], Keeper], caller: Caller, explain: Explain | None = None
+        self, keeper: Callable[[], GateInterface], caller: Caller, explain: Explain | None = None
     ) -> Fields:
         caller = msgspec.structs.replace(caller, delivery=Delivery(self.nonce))
         reply = respond(self.host, self.payload, keeper, caller, explain)
@@ -63,7 +63,7 @@ def serve(home: Home, *, lock: int | None = None, idle: float | None = IDLE_SECO
     installed = CLIENT.stat().st_mtime_ns
 
     @functools.lru_cache(maxsize=32)
-    def keeper(policy: str) -> Keeper:
+    def keeper(policy: str) -> GateInterface:
         return Gatekeeper(home, PolicySource(policy) if policy else None)
 
     def handle(verb: bytes, body: bytes, peer: Peer) -> Fields | None:

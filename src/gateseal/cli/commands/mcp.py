@@ -57,7 +57,7 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Stand between an MCP client and server, and take every tool call past the gate."""
-    from gateseal.gate import keeper_for
+    from gateseal.gate import open_gate
     from gateseal.mcp import settings
     from gateseal.mcp.calls import Calls
     from gateseal.mcp.child import ChildServer
@@ -82,7 +82,7 @@ def mcp(
 
         headers = settings.server_headers(header_from or (), bearer_from, os.environ)
         connect = Remote(url, headers).connect
-    new_calls = partial(Calls, keeper_for(home, policy, create=True), name, wait)
+    new_calls = partial(Calls, open_gate(home, policy, create=True), name, wait)
     calls = new_calls()
     calls.check_policy()
 

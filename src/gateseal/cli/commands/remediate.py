@@ -31,7 +31,7 @@ from gateseal.cli.options import (
 from gateseal.cli.output import say, say_json, warn
 from gateseal.cli.review import review
 from gateseal.errors import ApprovalError, GatesealError, HomeError, InputError
-from gateseal.gate import Answer, Caller, Gatekeeper, keeper_for
+from gateseal.gate import Answer, Caller, Gatekeeper, open_gate
 from gateseal.home import Home
 from gateseal.text import count_of, shorten, visible
 
@@ -202,7 +202,7 @@ def reconcile(
 
 
 def _keeper(home: Path | None, policy: str | None, *, create: bool) -> Gatekeeper:
-    keeper = keeper_for(home, policy, create=create)
+    keeper = open_gate(home, policy, create=create)
     if not isinstance(keeper, Gatekeeper):
         raise InputError("This needs Gateseal's home, so run it outside `gateseal run --isolate`.")
     return keeper

@@ -18,7 +18,7 @@ from gateseal.cli.options import (
 )
 from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
-from gateseal.gate import is_isolated, keeper_for
+from gateseal.gate import is_isolated, open_gate
 from gateseal.home import Home
 from gateseal.policy import Ruling
 from gateseal.text import shorten, visible
@@ -99,7 +99,7 @@ def run(
             warn(visible(f"gateseal: {text}"))
 
     _fill_closed_streams()
-    cycle = Launcher(request, keeper_for(home, policy, create=True), tell).run()
+    cycle = Launcher(request, open_gate(home, policy, create=True), tell).run()
     if cycle.ending is None:
         _warn_of_refusal(cycle, home)
         raise typer.Exit(EXIT_FOR_DECISION[cycle.answer.decision])
