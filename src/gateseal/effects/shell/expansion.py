@@ -103,6 +103,9 @@ class Expander:
         text = self.text(qualifiers.inside)
         self.budget.spend(len(text))
         selection = zsh.selection(text)
+        if not selection.is_valid:
+            # Neither shell would run it, but Codex can hand a command to any interpreter.
+            self._found.unknown("its parentheses are not shell, and may be another language")
         self._found.globs_match_dot_files |= selection.matches_dot_files
         for code in selection.code:
             for pattern in patterns:

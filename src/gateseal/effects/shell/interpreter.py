@@ -366,6 +366,8 @@ class Interpreter:
         source = self.found.source = shorten(command.source, _MOST_SOURCE_LENGTH)
         expander = self.expander(state)
         argv = expander.arguments(command.words)
+        if command.words and any(isinstance(part, syntax.Qualifiers) for part in command.words[0]):
+            self.found.unknown("its program is named by a pattern, or it is another language")
         if argv and not (command.assignments or command.redirects or argv[0] in DECLARATIONS):
             self.found.source = source
             return self.invoke(argv, expander.state)

@@ -105,6 +105,7 @@ class Selection(NamedTuple):
     added_words: list[str]
     matches_dot_files: bool
     modifiers: str
+    is_valid: bool
 
 
 def selection(qualifiers: str) -> Selection:
@@ -119,5 +120,5 @@ def selection(qualifiers: str) -> Selection:
     rest = qualifiers[at:]
     if not values.is_literal(rest):
         code.append(values.blurred(rest))
-    # On anything else that is left, zsh reports an error and runs nothing.
-    return Selection(code, added, "D" in letters, rest if rest.startswith(":") else "")
+    modifiers = rest if rest.startswith(":") else ""
+    return Selection(code, added, "D" in letters, modifiers, is_valid=rest == modifiers)
