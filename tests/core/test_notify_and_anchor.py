@@ -5,14 +5,14 @@ import io
 import json
 import os
 import subprocess
+import sys
 import threading
 from types import SimpleNamespace
 
-import httpx
 import pytest
 
 from gateseal.errors import InputError
-from gateseal.gate import Caller, Result, background
+from gateseal.gate import Caller, Result
 from gateseal.processes import python_command
 from support.rig import LIST, call
 
@@ -110,53 +110,26 @@ def test_each_set_of_destinations_has_a_sender_of_its_own(rig, started):
     assert len(started) == 3
 
 
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [
-        ('command = ["tell"]', {"command": ["tell"], "webhook": None, "link": None}),
-        (
-            'webhook = "http://localhost/"\nconsole = "https://example.com/"',
-            {"command": [], "webhook": "http://localhost/", "link": "https://example.com/#ticket="},
-        ),
-    ],
-)
-def test_a_notice_goes_out_once_with_a_harmless_name_for_the_tool(rig, started, settings, expected):
+def test_a_notice_goes_out_once_with_a_harmless_name_for_the_tool(rig, started):
+    settings = 'webhook = "http://localhost/"\nconsole = "https://example.com/"'
     rig.home.policy_file.write_text(f'default = "ask"\n[notify]\n{settings}')
     for _ in range(2):
         ticket = rig.admit(call("-a $(b)" + "c" * 200), environment={"A": "1"}).ticket
     [sender] = started
 
-    link = expected["link"] and expected["link"] + ticket
-    told = {"ticket": ticket, "tool": "_a___b_" + "c" * 93, "link": link}
-    assert json.loads(sender.stdin.sent) == expected | told
+    job = json.loads(sender.stdin.sent)
+    assert (job["home"], job["settings"]["webhook"]) == (str(rig.home.path), "http://localhost/")
+    told = {"ticket": ticket, "tool": "_a___b_" + "c" * 93, "project": "work", "rule": "default"}
+    assert job["notice"].items() >= told.items()
+    assert job["notice"]["link"] == f"https://example.com/#ticket={ticket}"
     assert sender.options["env"] == {"A": "1"}
-    assert sender.command == python_command("gateseal.gate.background")
+    assert sender.command == python_command("gateseal.notices")
 
 
-@pytest.mark.parametrize("link", [None, "https://example.com/#ticket=t"])
-def test_a_webhook_that_fails_does_not_stop_the_command(monkeypatch, link):
-    sent = {}
-
-    def post(url, json, timeout):
-        sent[url] = json
-        raise httpx.ConnectError("It is down.")
-
-    def run(command, input, timeout, check):
-        assert not check
-        sent[" ".join(command)] = json.loads(input)
-
-    monkeypatch.setattr(httpx, "post", post)
-    monkeypatch.setattr(subprocess, "run", run)
-    background.deliver(["tell", "{tool}/{ticket}{link}{other}"], "hook", "t", "deploy", link)
-
-    then = f"Read it: {link}" if link else "Run: gateseal approve t"
-    notice = {
-        "ticket": "t",
-        "tool": "deploy",
-        "text": f"Gateseal is holding a call to deploy. {then}",
-    }
-    notice |= {"link": link} if link else {}
-    assert sent == {"hook": notice, f"tell deploy/t{link or ''}{{other}}": notice}
-    sent.clear()
-    background.deliver([], None, "t", "deploy", link)
-    assert sent == {}
+@pytest.mark.parametrize(
+    ("settings", "senders"), [("", 1), ("desktop = false", 0), ("desktop = true", 1)]
+)
+def test_the_desktop_is_told_unless_the_policy_says_not(rig, started, settings, senders):
+    rig.use_policy(f"[notify]\n{settings}")
+    rig.admit(environment={"DBUS_SESSION_BUS_ADDRESS": "unix:path=/nowhere"})
+    assert len(started) == (senders if sys.platform != "darwin" else 0)

@@ -2,9 +2,12 @@ import re
 import tomllib
 
 import pytest
+from msgspec.structs import replace
 
+from gateseal import Gate, Held
 from gateseal.action import Action
 from gateseal.effects import Effect
+from gateseal.errors import PolicyError
 from gateseal.policy import STARTER, PolicySource, Reason, exception_for
 from gateseal.policy.authoring.exceptions import exception_blocks, narrowest, toml
 
@@ -86,7 +89,7 @@ def test_letters_are_written_as_they_are_and_what_is_hidden_is_escaped():
 
 def narrowed(surroundings, effect, input=None, rule="r"):
     action = None if input is None else Action(tool="t*", input=input, cwd="/")
-    return narrowest(Reason(rule, "ask", effect, ""), surroundings, action)
+    return narrowest(Reason(rule, "ask", effect, ""), replace(surroundings, project=None), action)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,7 @@ def test_an_exception_is_as_short_as_it_can_be(exception):
     rules["fine"] = {"decision": "allow", "when": {"tool": "t*"}}
     assert exception({"rules": rules}, "t*", {}) == (
         '[[exceptions]]\nrule = "r"\n'
-        'unless = { effect = "call", tool = "t\\\\*", risk = "opaque" }\n'
+        'unless = { effect = "call", tool = "t\\\\*", risk = "opaque", project = "~/project" }\n'
     )
     assert exception({"agent_id": "x", "require_approval": ["t"]}, "t", {}) is None
 
@@ -227,3 +230,64 @@ def test_a_printed_exception_does_not_cover_the_same_words_once_they_do_more(
     assert judge(policy, "Bash", "git push").decision == "allow"
     (project / ".git/config").write_text('[remote "origin"]\n\tpush = +main:main\n')
     assert judge(policy, "Bash", "git push").decision == "ask"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "decisions"),
+    [
+        ('"~/project"', "allow ask ask"),
+        ('"~/link"', "allow ask ask"),
+        ('"~/proj*"', "allow allow ask"),
+        ('["~/**", "!~/project"]', "ask allow ask"),
+    ],
+)
+def test_an_exception_can_hold_in_one_project(approver, user_home, pattern, decisions):
+    (user_home / "link").symlink_to("project")
+    (user_home / "project2").mkdir()
+    gate = Gate(f'extends = "coding"\n[rules.publish]\nunless = {{ project = {pattern} }}\n')
+    folders = [str(user_home / name) for name in ("project", "project2", "")]
+    rulings = [gate.check("Bash", {"command": "npm publish"}, cwd=each) for each in folders]
+    assert " ".join(each.decision for each in rulings) == decisions
+
+
+def test_a_rule_for_a_project_is_not_dodged_by_a_link(approver, user_home):
+    (user_home / "link").symlink_to("project")
+    gate = Gate('[rules.frozen]\ndecision = "deny"\nwhen = { project = "~/project" }\n')
+    assert gate.check("Bash", {"command": "ls"}, cwd=str(user_home / "link")).decision == "deny"
+    assert gate.check("Bash", {"command": "ls"}, cwd="/srv").decision == "allow"
+
+
+def test_a_project_is_named_by_its_whole_path():
+    with pytest.raises(PolicyError, match="whole path"):
+        PolicySource('[rules.a]\ndecision = "ask"\nwhen = { project = "notes" }\n').current()
+
+
+def offered(approver, policy):
+    with pytest.raises(Held):
+        Gate(policy).enforce("Bash", {"command": "npm publish"})
+    return approver.desk.pending()[0].exception
+
+
+def test_an_offered_exception_names_its_file_and_holds_in_its_project_alone(approver, user_home):
+    (file := user_home / "other.toml").write_text('extends = "coding"')
+    exception = offered(approver, file)
+    assert str(file) in exception.split("\n")[0]
+
+    file.write_text(f'extends = "coding"\n{exception}')
+    assert Gate(file).check("Bash", {"command": "npm publish"}).decision == "allow"
+    assert Gate(file).check("Bash", {"command": "npm publish"}, cwd="/srv").decision == "ask"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("ask-everything", None),
+        ("p.json", '{"extends": "coding"}'),
+        ("p.yaml", "extends: coding"),
+        ("p.toml", 'extends = "coding"\nexceptions = [{ rule = "publish", unless.host = "a" }]'),
+    ],
+)
+def test_none_is_offered_that_the_policy_could_not_take(approver, project, name, text):
+    if text:
+        (project / name).write_text(text)
+    assert offered(approver, name) is None

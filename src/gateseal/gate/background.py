@@ -3,10 +3,7 @@
 Each runs in a process of its own, which outlives a hook. Nothing that it does or says comes back.
 """
 
-import json
-import re
 import subprocess
-import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,40 +11,30 @@ from typing import Any
 
 import msgspec
 
-from gateseal import locks
+from gateseal import locks, notices
 from gateseal.home import Home
 from gateseal.policy.settings import AnchorSettings, NotifySettings
 from gateseal.processes import python_command
+from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
 
 # A program that is started, and never imported here.
 _ANCHORING = "gateseal.evidence.witness.background"
 
-_TIMEOUT_SECONDS = 30
-# An agent chooses the tool's name, and it ends up in an argument or a chat message.
-_UNSAFE_IN_A_NAME = re.compile(r"[^\w:./-]|^-", re.ASCII)
-_PLACEHOLDER = re.compile(r"\{(ticket|tool|link)\}")
-
 
 def notify(
-    settings: NotifySettings, ticket: str, tool: str, environment: Mapping[str, str]
+    home: Home, settings: NotifySettings, ticket: Ticket, environment: Mapping[str, str]
 ) -> None:
-    if not (settings.command or settings.webhook):
+    if not notices.destinations(settings, environment):
         return
-    job = {
-        "command": settings.command,
-        "webhook": settings.webhook,
-        "ticket": ticket,
-        "tool": _UNSAFE_IN_A_NAME.sub("_", tool[:100]),
-        # Never with the console's token: a notice passes through other people's servers.
-        "link": settings.console and f"{settings.console.rstrip('/')}/#ticket={ticket}",
-    }
+    about = (ticket.id, ticket.labels.tool or "", ticket.project, ticket.rules)
+    job = notices.Job(settings, notices.notice_of(settings, *about), str(home.path))
     with suppress(OSError):
-        # A webhook's URL is a secret, so the job is no argument.
-        process = _start(python_command(__name__), stdin=subprocess.PIPE, env=environment)
+        # A destination's URL is a secret, so the job is no argument.
+        process = _start(python_command(notices.__name__), stdin=subprocess.PIPE, env=environment)
         if process.stdin:
             with process.stdin:
-                process.stdin.write(json.dumps(job).encode())
+                process.stdin.write(msgspec.json.encode(job))
 
 
 def anchor_soon(home: Home, settings: AnchorSettings) -> None:
@@ -75,28 +62,3 @@ def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
     )
     threading.Thread(target=process.wait, daemon=True).start()
     return process
-
-
-def deliver(
-    command: list[str], webhook: str | None, ticket: str, tool: str, link: str | None
-) -> None:
-    import httpx
-
-    text = f"Gateseal is holding a call to {tool}. Run: gateseal approve {ticket}"
-    notice = {"ticket": ticket, "tool": tool, "text": text}
-    if link:
-        notice |= {"link": link, "text": f"Gateseal is holding a call to {tool}. Read it: {link}"}
-    if webhook:
-        with suppress(httpx.HTTPError, httpx.InvalidURL):
-            httpx.post(webhook, json=notice, timeout=_TIMEOUT_SECONDS)
-    if command:
-        subprocess.run(
-            [_PLACEHOLDER.sub(lambda name: notice.get(name[1], ""), word) for word in command],
-            input=json.dumps(notice).encode(),
-            timeout=_TIMEOUT_SECONDS,
-            check=False,
-        )
-
-
-if __name__ == "__main__":
-    deliver(**json.load(sys.stdin))

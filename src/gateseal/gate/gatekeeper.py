@@ -26,7 +26,7 @@ from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Labels
 from gateseal.policy import Policy, PolicySource, Ruling
 from gateseal.store.base import SharedStore
-from gateseal.store.tickets import State
+from gateseal.store.tickets import State, Ticket
 from gateseal.store.working import Topic
 from gateseal.store.writer import Entry
 
@@ -182,16 +182,16 @@ class Gatekeeper:
             raise
         if answer.ticket:
             presence.forget_callers(self.home, answer.ticket)
-        if answer.ticket and self._opened(answer.ticket, answer.seq, first_new):
+        if answer.ticket and (opened := self._opened(answer.ticket, answer.seq, first_new)):
             from gateseal.gate.background import notify
 
             with suppress(Exception):  # The decision is sealed, and no notifier changes it.
-                notify(policy.settings.notify, answer.ticket, action.tool, caller.environment)
+                notify(self.home, policy.settings.notify, opened, caller.environment)
         return answer
 
-    def _opened(self, id: str, seq: int, first_new: int) -> bool:
+    def _opened(self, id: str, seq: int, first_new: int) -> Ticket | None:
         ticket = self.home.store.ticket(id, clock.now())
-        return ticket is not None and ticket.held == seq >= first_new
+        return ticket if ticket and ticket.held == seq >= first_new else None
 
     def _wait(self, ticket: str, caller: Caller, deadline: float) -> bool:
         """True once the ticket is no longer open. Silence, in any form, is False."""

@@ -46,6 +46,7 @@ from gateseal.policy import (
     exception_for,
     project_policy,
 )
+from gateseal.policy.authoring.exceptions import addressed
 from gateseal.policy.evaluator import is_waivable, waive
 from gateseal.store.writer import Entry
 from gateseal.text import sha256
@@ -142,9 +143,10 @@ class Judged:
         masked = mask_proposal(proposal)
         reasons = self.ruling.deciding_reasons
         exception = exception_for(reasons, self.surroundings, self.action, self.policy)
-        # Nobody would paste a whole input into a policy, and an inline policy has no file.
-        if len(exception or "") > _LONGEST_EXCEPTION or self.policy.origin is None:
-            exception = None
+        # Nobody would paste a whole input into a policy.
+        is_short = exception and len(exception) <= _LONGEST_EXCEPTION
+        usual = str(self.home.policy_file)
+        exception = addressed(exception, self.policy, usual) if exception and is_short else None
         summary = summarise_input(Proposal(masked).input)
         call = _call_digest(self.action, scripts)
         return Question(

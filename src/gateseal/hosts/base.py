@@ -114,6 +114,8 @@ class Host:
     also_calls: tuple[str, ...] = ()
     """The hosts whose hooks it calls as well as its own."""
     sends_input_as_text = False
+    takes_status_message = False
+    """It shows a handler's `statusMessage` while that hook runs."""
 
     # Its settings
 

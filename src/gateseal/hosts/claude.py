@@ -65,6 +65,7 @@ class Claude(Host):
     settings_changed = "ConfigChange"
     own_refusals = "Look for a deny rule under `permissions` in its settings, and leave plan mode."
     session_ended = "SessionEnd"
+    takes_status_message = True
 
     folder_variable = "CLAUDE_CONFIG_DIR"
     user_files = ("settings.json",)

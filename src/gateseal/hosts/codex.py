@@ -42,6 +42,7 @@ class Codex(Host):
     reports = ("PostToolUse", "SessionStart")
     prompt = "PermissionRequest"
     own_refusals = "Look for a rule that forbids them in its `rules` folder."
+    takes_status_message = True
     session_ended = "SessionEnd"
     session_end_seconds = 3  # it allows no more, and counts the lower figure when it hashes
 

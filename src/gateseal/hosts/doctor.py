@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateseal import notices
 from gateseal.effects import find_project
 from gateseal.errors import GatesealError, Unreachable
 from gateseal.evidence import home_checks
@@ -23,6 +24,7 @@ from gateseal.hosts.probe import failure_to_block
 from gateseal.hosts.settings import Entry
 from gateseal.policy import Policy, project_policy
 
+_TRY_AGAIN = "Mend that, or [notify] in the policy. Then run: gateseal doctor --notify"
 _NOTES = {
     "guarded": (
         "Hooks stop mistakes and ordinary workarounds. They are not a security boundary.",
@@ -53,10 +55,11 @@ class Diagnosis(Struct, frozen=True):
     findings: list[Finding]
 
 
-def diagnose(home: Home, policy: str | None, places: Places) -> Diagnosis:
+def diagnose(home: Home, policy: str | None, places: Places, *, notify: bool = False) -> Diagnosis:
+    """`notify` sends a trial notice to each destination."""
     isolated = is_isolated()
     # Inside an isolated run, the home is hidden on purpose.
-    of_gate = [] if isolated else list(_check_gate(home, policy))
+    of_gate = [] if isolated else list(_check_gate(home, policy, notify))
     of_hosts = _check_hosts(home, places)
     findings = [*of_gate, *_check_project_policy(places), *of_hosts]
     anchors = {finding.status for finding in of_gate if finding.check in ("anchors", "ledger")}
@@ -74,18 +77,42 @@ def diagnose(home: Home, policy: str | None, places: Places) -> Diagnosis:
     )
 
 
-def _check_gate(home: Home, source: str | None) -> Iterator[Finding]:
+def _check_gate(home: Home, source: str | None, notify: bool) -> Iterator[Finding]:
     yield (usable := home_checks.check_home(home))
     if usable.status == "problem":
         return
     yield from home_checks.check_modes(home)
     finding, policy = home_checks.check_policy(source or home.policy_file)
     yield finding
+    if policy:
+        yield from _try_notices(home, policy) if notify else _check_notices(home)
     try:
         yield from _check_ledger(home, policy)
     except Unreachable as error:
         fix = "Every call is blocked until it answers. Then run this again, to check the ledger."
         yield Finding("ledger", "problem", str(error), fix)
+
+
+def _check_notices(home: Home) -> Iterator[Finding]:
+    if failed := notices.last_failures(home.path):
+        for name, cause in failed.causes.items():
+            message = f"The notice of {failed.time} did not reach {name}. {cause}"
+            yield Finding("notify", "warning", message, _TRY_AGAIN)
+
+
+def _try_notices(home: Home, policy: Policy) -> Iterator[Finding]:
+    settings = policy.settings.notify
+    notice = notices.notice_of(settings, "00000000", "trial", os.getcwd(), ["trial"])
+    notice["text"] = f"This is a trial from Gateseal on {notice['machine']}. Nothing is held."
+    results = notices.send(notices.Job(settings, notice, str(home.path)))
+    for name, cause in results.items():
+        if cause:
+            yield Finding("notify", "problem", f"A trial did not reach {name}. {cause}", _TRY_AGAIN)
+        else:
+            yield Finding("notify", "ok", f"A trial was sent to {name}.")
+    if not results:
+        message = "Nobody is told of a held call: no desktop is in use, and [notify] names nobody."
+        yield Finding("notify", "warning", message, "Add a URL to notify.urls in the policy.")
 
 
 def _check_ledger(home: Home, policy: Policy | None) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ CLIENT = Path(__file__).parents[1] / "adapters" / "service" / "client.py"
 """Hosts' settings name this file and its arguments, so no later version may change either."""
 
 _REPORT_SECONDS = 60
+# A host fixes these words before the hook starts, so they have to fit a call that passes too.
+_STATUS = "Gateseal: if this lasts, run `gateseal approve`"
 _FAILED = "Gateseal failed, so this is blocked. Ask the user to run: gateseal doctor"
 
 
@@ -49,7 +51,10 @@ def is_intact(host: Host, entry: Entry) -> bool:
     same_python = os.path.dirname(client[0]) == os.path.dirname(sys.executable)
     same_python &= os.path.realpath(client[0]) == os.path.realpath(sys.executable)
     expected = _around(client, host, entry.file.path).get(entry.event, {})
-    found = {name: value for name, value in entry.handler.items() if name != "statusMessage"}
+    found, expected = (
+        {name: value for name, value in each.items() if name != "statusMessage"}
+        for each in (entry.handler, expected)
+    )
     as_first_released = {name: value for name, value in expected.items() if name != "env"}
     return same_python and found in (expected, as_first_released)
 
@@ -77,6 +82,8 @@ def _around(client: list[str], host: Host, file: Path | None) -> dict[str, Handl
     gone = gone if file else _FAILED
     script = _guard(client, gone, code_if_gone=2)
     handlers = {host.before: _handler(host, script, mark, HOLD_SECONDS, blocks=True)}
+    if host.takes_status_message:
+        handlers[host.before] = {**handlers[host.before], "statusMessage": _STATUS}
     if host.settings_changed:
         # Once Gateseal is gone, the edit that deletes these entries has to get through.
         script = _guard(client, gone, code_if_gone=0)

@@ -15,7 +15,7 @@ from msgspec import Struct
 from gateseal import effects
 from gateseal.action import Action, standard_tool_name
 from gateseal.effects.model import UNKNOWN, Effect, Kind, Surroundings
-from gateseal.policy.globs import UNKNOWN_TEXT, GlobSet
+from gateseal.policy.globs import UNKNOWN_TEXT, GlobSet, split_negated
 from gateseal.policy.paths import FIRMLINKS, Form, PathSet, form_of
 from gateseal.policy.site import Site, site_of
 
@@ -252,6 +252,29 @@ class Path(Condition):
         return kind != "call"
 
 
+class Project(Condition):
+    """Path globs on the session's project. Outside any project, none holds."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._paths = PathSet(patterns)
+        for side in split_negated(patterns):
+            if not all(each.startswith(("/", "~", "**")) for each in side):
+                raise ValueError("a project is named by its whole path. Start with /, ~ or **/")
+        self.weight = self._paths.weight
+
+    def holds(self, effect: Effect, scene: Scene, may: bool) -> bool:
+        if (project := scene.surroundings.project) is None:
+            return False
+        if (self, may) not in scene.answers:
+            folder = Effect(kind="read", path=project, real_path=scene.site.links.resolve(project))
+            match = self._paths.may_match if may else self._paths.must_match
+            scene.answers[self, may] = match(scene.site, project, scene.forms(folder, may))
+        return scene.answers[self, may]
+
+    def size(self, effect: Effect, scene: Scene) -> int:
+        return len(scene.surroundings.project or "") if effect.kind == "call" else 0
+
+
 class Fact(Condition):
     def __init__(self, test: Callable[[Effect, Scene], bool]) -> None:
         self._test = test
@@ -377,6 +400,7 @@ KEYS: dict[str, Key] = {
     ),
     "host": Key("A glob on the host that is reached. Case is ignored.", Host),
     "arguments": Key("A glob on the program's arguments, joined by spaces.", Arguments),
+    "project": Key("A path glob on the session's project, such as ~/code/notes.", Project),
     "path": Key(
         "A path glob. It starts with /, ~, **/, {project}, {temp}, {cwd} or {gateseal}, "
         "or is relative to the project.",

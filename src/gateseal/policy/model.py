@@ -136,7 +136,7 @@ class Policy:
     def text(self) -> str:
         """Everything that bears on a decision, as deterministic JSON."""
         rules = {rule.name: rule.as_table() for rule in self.rules}
-        settings = structs.asdict(self.settings)
+        settings = structs.asdict(self.settings.without_secrets())
         return strictjson.dumps({"default": self.default, "rules": rules, **settings})
 
     @cached_property

@@ -1,8 +1,10 @@
 """The tables of a policy that are not rules. To add one, give `Settings` one more member."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 _Names = tuple[Annotated[str, Meta(min_length=1, max_length=200)], ...]
 _Paths = tuple[Annotated[str, Meta(min_length=1, max_length=4096)], ...]
@@ -37,11 +39,11 @@ class ApprovalSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """Who is told the ticket and tool of a held action."""
+    """Who is told that an action is held."""
 
     command: Annotated[
         tuple[str, ...],
-        Meta(description="A program and its arguments; {ticket}, {tool} and {link} are filled in."),
+        Meta(description="A program and its arguments, with {ticket}, {text} and the like."),
     ] = ()
     webhook: (
         Annotated[str, Meta(pattern="^https?://", description="A URL that is sent a JSON POST.")]
@@ -57,6 +59,24 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
         ]
         | None
     ) = None
+    desktop: (
+        Annotated[bool, Meta(description="Whether to notify the desktop. Yes, without a command.")]
+        | None
+    ) = None
+    # These have no pattern, since the complaint about a mismatch would quote the secret.
+    urls: Annotated[
+        str | tuple[str, ...], Meta(description="Apprise URLs, for Slack, ntfy, mail and others.")
+    ] = ()
+
+    @property
+    def url_list(self) -> tuple[str, ...]:
+        return (self.urls,) if isinstance(self.urls, str) else self.urls
+
+
+def scheme_of(url: str) -> str:
+    """All of a destination's URL that may be shown."""
+    found = re.match(r"[a-z0-9]{1,20}(?=://)", url)
+    return found[0] if found else "unknown"
 
 
 class CyclesealPolicy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -164,3 +184,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     launch: LaunchSettings = LaunchSettings()
     isolate: IsolateSettings = IsolateSettings()
     anchor: AnchorSettings = AnchorSettings()
+
+    def without_secrets(self) -> "Settings":
+        urls = tuple(f"{scheme_of(url)}://[masked]" for url in self.notify.url_list)
+        return replace(self, notify=replace(self.notify, urls=urls))

@@ -8,6 +8,7 @@ import difflib
 import os
 import threading
 from collections import Counter, deque
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem
 from gateseal.policy.authoring.review import Review, review
 from gateseal.policy.formats.agentcontract import action_from_context
 from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
-from gateseal.policy.settings import ApprovalSettings
+from gateseal.policy.settings import ApprovalSettings, scheme_of
 from gateseal.policy.syntax.document import parse
 from gateseal.text import count_of, sha256
 
@@ -141,13 +142,33 @@ class Studio:
             tool=SAVE_TOOL,
             cwd="/",
             input={
-                "changes": _difference(saved, edited),
+                "changes": _difference(*self._without_urls(saved, edited)),
                 "policy": str(self._file),
                 "to_sha256": sha256(edited),
             },
             principal="console",
         )
         return Gatekeeper(self._home, PolicySource(policy)), action
+
+    def _without_urls(self, *texts: str) -> list[str]:
+        """The difference is sealed, and the URLs under [notify] are secrets."""
+        policies: dict[str, Policy] = {}
+        for text in texts:
+            with suppress(PolicyError):
+                policies[text] = self._load(text, Loader())
+        urls = [url for each in policies.values() for url in each.settings.notify.url_list]
+
+        def hidden(text: str) -> str:
+            shown = text
+            for url in sorted(filter(None, urls), key=len, reverse=True):
+                shown = shown.replace(url, f"{scheme_of(url)}://[masked-{urls.index(url) + 1}]")
+            # Calling something a URL must not keep a rule from the person who signs.
+            with suppress(PolicyError):
+                if text not in policies or self._load(shown, Loader()).hash == policies[text].hash:
+                    return shown
+            return text
+
+        return list(map(hidden, texts))
 
     def _terms(self) -> ApprovalSettings:
         try:

@@ -1,5 +1,7 @@
 """`gateseal doctor`."""
 
+from typing import Annotated
+
 import typer
 
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, PolicyOption
@@ -14,13 +16,18 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 @app.command()
 def doctor(
-    policy: PolicyOption = None, home: HomeOption = None, as_json: JsonOption = False
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Also send a trial notification to each destination.")
+    ] = False,
+    policy: PolicyOption = None,
+    home: HomeOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Check the keys, policy, ledger and each host's hook, and say how much they protect."""
     from gateseal.hosts import Places
     from gateseal.hosts.doctor import diagnose
 
-    found = diagnose(Home(home), policy, Places.here())
+    found = diagnose(Home(home), policy, Places.here(), notify=notify)
     if as_json:
         say_json(found)
     else:

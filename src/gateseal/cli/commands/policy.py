@@ -219,7 +219,7 @@ def show(
         return
     if only is None:
         say(f"# {base.name}\n# hash {base.hash}\ndefault = {toml(base.default)}")
-        for name, table in msgspec.to_builtins(base.settings).items():
+        for name, table in msgspec.to_builtins(base.settings.without_secrets()).items():
             given = {key: value for key, value in table.items() if value is not None}
             say(f"{name} = {toml(given)}")
     for rule in rules:

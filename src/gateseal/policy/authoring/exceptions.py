@@ -2,17 +2,20 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gateseal.action import Action
 from gateseal.effects.model import UNKNOWN, Effect, Surroundings
+from gateseal.errors import PolicyError
 from gateseal.policy.conditions import INPUT_TYPES
 from gateseal.policy.globs import escape, expand
-from gateseal.policy.loader import protect_rules
+from gateseal.policy.loader import MAX_POLICY_BYTES, Loader, protect_rules, read
 from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Policy
 from gateseal.policy.ruling import Reason
+from gateseal.policy.syntax.document import parse
 from gateseal.text import sha256, visible
 
 Table = dict[str, Any]
@@ -36,6 +39,33 @@ def exception_for(
                 return None
             blocks += exception_blocks(reason.rule, table, action.tool, policy)
     return "\n".join(dict.fromkeys(blocks)) or None
+
+
+def can_append(policy: Policy, text: str) -> bool:
+    """Whether the policy is a file that would still load with this at its end.
+
+    A preset has no file, and JSON or an inline array cannot grow. Trying it covers every such case.
+    """
+    if policy.origin not in policy.files or policy.origin is None:
+        return False
+    try:
+        longer = f"{read(policy.origin, MAX_POLICY_BYTES).text()}\n{text}"
+        Loader().document(parse(policy.origin, longer), os.path.dirname(policy.origin))
+    except PolicyError:
+        return False
+    return True
+
+
+def addressed(exception: str, policy: Policy, usual_file: str) -> str | None:
+    """The exception as it is offered, if the policy that asked can take it.
+
+    In any other policy it would change nothing, and its rule might not exist.
+    """
+    if not can_append(policy, exception):
+        return None
+    if policy.origin == usual_file:
+        return exception
+    return f"# This belongs in {toml(policy.origin)}, the policy that asked.\n{exception}"
 
 
 def exception_blocks(rule: str, table: Table, tool: str | None, policy: Policy) -> list[str]:
@@ -69,6 +99,9 @@ def narrowest(reason: Reason, surroundings: Surroundings, action: Action | None)
     if effect.risks:
         # The same words can do more another day, as `git push` does once it is set to force.
         table["risk"] = _one_or_all([escape(risk) for risk in effect.risks])
+    if project := surroundings.project:
+        # A yes in one project says nothing of the next.
+        table["project"] = _path_pattern(project, Effect(kind="read"), surroundings)
     return table if _is_writable(table) else None
 
 

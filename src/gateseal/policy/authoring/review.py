@@ -210,7 +210,7 @@ def _covers(wide: Clause, narrow: Clause) -> bool:
 def _includes(key: str, wide: object, narrow: object) -> bool:
     if not isinstance(wide, str) or not isinstance(narrow, str) or wide == narrow:
         return wide == narrow
-    if key == "path":
+    if key in ("path", "project"):
         return wide.endswith("/**") and narrow.startswith(wide[:-2]) and ".." not in narrow
     return all(any(Glob(each).covers(Glob(one)) for each in expand(wide)) for one in expand(narrow))
 

@@ -36,7 +36,7 @@ extends = "coding"
 # when = { tool = "WebSearch" }
 # limit = "100/hour"
 
-## Be told when an action is waiting for you.
+## A held action shows on your desktop. With the `notify` extra it can reach you elsewhere too.
 # [notify]
-# command = ["notify-send", "Gateseal is holding {tool}", "gateseal approve {ticket}"]
+# urls = ["ntfys://ntfy.example.com/my-topic"]
 """
