@@ -105,7 +105,7 @@ class Expander:
         selection = zsh.selection(text)
         if not selection.is_valid:
             # Neither shell would run it, but Codex can hand a command to any interpreter.
-            self._found.unknown("its parentheses are not shell, and may be another language")
+            raise Unknowable("its parentheses are a syntax error in both bash and zsh")
         self._found.globs_match_dot_files |= selection.matches_dot_files
         for code in selection.code:
             for pattern in patterns:
