@@ -91,7 +91,7 @@ def summarise(home: Home, cycle: int, finished: int, hooks: HookSettings) -> Sum
                 summary.held[data["ticket"]] = call.text
             else:
                 summary.refused[f"{call.text}  [{', '.join(data['rules'])}]"] += 1
-        elif body.kind in ("approved", "rejected"):
+        elif body.kind in ("approved", "rejected", "withdrawn"):
             summary.held.pop(data["ticket"], None)
         elif body.seq == finished:
             summary.notes = record.read_detail().get("notes", [])
