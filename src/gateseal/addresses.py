@@ -1,5 +1,6 @@
-"""Which network addresses a secret may be sent to."""
+"""Which network addresses are private, and which a secret may be sent to."""
 
+import functools
 import ipaddress
 import re
 
@@ -12,6 +13,31 @@ _PLAIN_URL = re.compile(
     r"(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?(/[\w.~/-]*)?",
     re.ASCII | re.IGNORECASE,
 )
+
+# Not `ipaddress`'s own list, which differs between Pythons, and has ranges that VPNs hand out for
+# public hosts. 168.63.129.16 is where Azure's machines reach their host.
+_PRIVATE = (
+    "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 168.63.129.16/32 169.254.0.0/16 172.16.0.0/12 "
+    "192.0.0.0/24 192.168.0.0/16 224.0.0.0/3 ::/96 64:ff9b:1::/48 fc00::/7 fe80::/9 ff00::/8"
+)
+_NAT64 = b"\x00\x64\xff\x9b" + bytes(8)
+
+
+def is_private(host: str) -> bool:
+    """Whether it is this machine or a network around it, as far as can be told without DNS."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    if isinstance(address, ipaddress.IPv6Address):
+        translated = address.packed.startswith(_NAT64) and ipaddress.ip_address(address.packed[12:])
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return any(address in network for network in _private_networks())
+
+
+@functools.cache
+def _private_networks() -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+    return [ipaddress.ip_network(each) for each in _PRIVATE.split()]
 
 
 def is_loopback(host: str) -> bool:

@@ -101,13 +101,13 @@ def test_a_repository_that_holds_the_home_or_the_project_is_never_offered(rig, c
         assert excuse.folder is None and excuse.file.endswith("/a")
 
 
-def test_a_host_is_waived_by_its_name(coder):
+def test_a_host_is_waived_by_its_name_and_port(coder):
     coder.use_policy('[rules.hosts]\ndecision = "ask"\nwhen = { effect = "reach" }')
     coder.waive("curl https://example.com/a")
 
-    assert coder.decisions("wget example.com -O-", "curl example.org", "curl $URL") == [
-        *("allow", "ask", "ask")
-    ]
+    assert coder.decisions("wget https://example.com -O-", "curl example.com:443") == ["allow"] * 2
+    others = ("curl https://example.org", "curl $URL", "curl example.com", "ssh example.com -N")
+    assert coder.decisions(*others) == ["ask"] * 4
 
 
 def test_an_exact_waiver_is_for_one_folder_and_one_script(coder):

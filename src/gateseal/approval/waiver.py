@@ -38,6 +38,8 @@ class Seen(Struct, frozen=True):
     wildcard: bool = False
     recursive: bool = False
     host: str | None = None
+    port: int | None = None
+    method: str | None = None
     repository: str | None = None
     push: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()
@@ -67,6 +69,7 @@ class Excuse(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     host: str | None = None
     repository: str | None = None
     remote: str | None = None
+    port: int | None = None
 
     def covers(self, rule: str, effect: Seen) -> bool:
         if rule != self.rule or self.kind is None:
@@ -75,6 +78,8 @@ class Excuse(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
             effect.kind == self.kind
             and {*effect.risks} <= {*self.risks}
             and effect.host == self.host
+            and self.port in (None, effect.port)
+            and effect.method != "DELETE"
             and (effect.repository, effect.remote) == (self.repository, self.remote)
             and self._covers_place(effect)
         )

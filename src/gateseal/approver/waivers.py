@@ -105,6 +105,6 @@ def _deed(excuse: Excuse) -> str:
     if excuse.repository:
         return f"throwing away git work in {excuse.repository}"
     if excuse.host:
-        return f"reaching {excuse.host}"
+        return f"reaching {excuse.host}" + (f" on port {excuse.port}" if excuse.port else "")
     verb = _VERBS.get(excuse.kind or "", excuse.kind)
     return f"{verb} anything in {excuse.folder}" if excuse.folder else f"{verb} {excuse.file}"

@@ -31,6 +31,8 @@ _HOLE_BEFORE_EXTENSION = lazy_pattern(
 )
 _EVERY_DOT_FILE = lazy_pattern(f"/\\.({values.BRACKET}[!^]\\.\\]|{values.QUESTION}+)?{STAR}$")
 _HOST = lazy_pattern(r"(?:[a-zA-Z][\w+.-]*://)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^/:?#\\]*)")
+_PORT = lazy_pattern(r":([0-9]{1,5})(?:[/?#]|$)")
+_USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22, "git": 9418}
 _LOOPBACK = lazy_pattern(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 
 
@@ -39,6 +41,15 @@ def host_of(address: str) -> str | None:
     match = _HOST.match(address.strip()[:MOST_PATH_LENGTH])
     host = match[1].strip("[]").rstrip(".").lower() if match else ""
     return host if host and values.is_literal(host) else None
+
+
+def port_of(address: str) -> int | None:
+    """The port in a URL, or else its scheme's."""
+    address = address.strip()[:MOST_PATH_LENGTH]
+    rest = address[match.end() :] if (match := _HOST.match(address)) else ""
+    if written := _PORT.match(rest):
+        return int(written[1])
+    return None if rest[:1] == ":" else _USUAL_PORTS.get(address.partition("://")[0].lower())
 
 
 def is_loopback(host: str | None) -> bool:
@@ -97,11 +108,26 @@ class Findings(Disk):
     def unknown(self, note: str) -> None:
         self.risk(UNKNOWN, note)
 
-    def reach(self, host: str | None, *, sending: bool = False) -> None:
+    def reach(
+        self,
+        host: str | None,
+        *,
+        sending: bool = False,
+        port: int | None = None,
+        method: str | None = None,
+    ) -> None:
         """A host that the action names. None if what it names is not known."""
         risks = ("upload",) if sending and not is_loopback(host) else ()
         self.add(
-            Effect(kind="reach", source=self.source, host=host, wildcard=not host, risks=risks)
+            Effect(
+                kind="reach",
+                source=self.source,
+                host=host,
+                port=port,
+                method=method,
+                wildcard=not host,
+                risks=risks,
+            )
         )
 
     def use_network(self) -> None:

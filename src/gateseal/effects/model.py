@@ -10,6 +10,10 @@ UNKNOWN = "unknown"
 """The risk of anything that could not be worked out."""
 UNFINISHED = "unfinished"
 """Comes with `unknown` when following an action stopped early, so the rest could be anything."""
+PRIVATE_ADDRESS = "network.private"
+"""Marks a sandbox's connection to this machine or its own network, which a rule has to name."""
+CONNECT_TOOL = "gateseal:connect"
+"""The tool of the calls that an isolated run's proxy makes."""
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):
@@ -53,6 +57,9 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The path of the local script that is run, if one is named directly."""
 
     host: str | None = None
+    port: int | None = None
+    method: str | None = None
+    """Of an HTTP request, in capitals."""
     mode: str | None = None
     """The permission mode that an engine is launched in."""
     repository: str | None = None

@@ -26,6 +26,7 @@ RISKS: Mapping[str, str] = {
     "hooks.off": "Starts an agent in such a way that its hooks do not load.",
     "needs.person": "Its caller says that a person must approve it, under any policy.",
     "scratch": "Marks a change in a temporary folder that lies inside the home folder.",
+    "network.private": "Marks a sandbox's connection to a loopback, private or link-local address.",
     "launch.engine": "Marks the engine that `gateseal run` would start.",
     "launch.program": "Marks that engine's file.",
     "launch.no-mode": "The command states no permission mode.",

@@ -6,9 +6,9 @@ from typing import Any
 
 from gateseal.action import Action
 from gateseal.effects import sql, values
-from gateseal.effects.findings import Findings, absolute, host_of
+from gateseal.effects.findings import Findings, absolute, host_of, port_of
 from gateseal.effects.host_paths import gemini_finds, gemini_readings, spelt_out
-from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
+from gateseal.effects.model import CONNECT_TOOL, UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
 from gateseal.effects.patches import codex_patch, hermes_patch
 from gateseal.effects.search import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
@@ -76,6 +76,10 @@ class _Call:
             from gateseal.effects.launch import follow_launch
 
             follow_launch(self.found, self.input, self.cwd)
+        elif self.action.tool == CONNECT_TOOL:
+            from gateseal.effects.connections import follow_connection
+
+            follow_connection(self.found, self.input, self.cwd)
         elif self.job == "shell":
             self._shell()
         elif self.job == "patch":
@@ -203,7 +207,7 @@ class _Call:
         elif address.startswith(("/", "~")):
             self._path(address, "read")
         else:
-            self.found.reach(host_of(address))
+            self.found.reach(host_of(address), port=port_of(address))
 
     def _file_tool(self) -> None:
         paths = [text for name, text in _texts(self.input) if _PATH.fullmatch(name) and text]

@@ -120,10 +120,10 @@ def _general(
     seen, rule = Seen.of(reason.effect), reason.rule
     if seen.repository and {*seen.risks} in _RISKS_OF_A_REPOSITORY:
         return Excuse(rule, seen.kind, seen.risks, repository=seen.repository, remote=seen.remote)
-    if seen.risks or seen.wildcard:
+    if seen.risks or seen.wildcard or seen.push or seen.method == "DELETE":
         return None
     if seen.kind == "reach" and seen.host:
-        return Excuse(rule, "reach", host=seen.host)
+        return Excuse(rule, "reach", host=seen.host, port=seen.port)
     if seen.place is None:
         return None
     # A rule that would stop any file in the folder is about the place. Any other is about the file.

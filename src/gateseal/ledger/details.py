@@ -27,7 +27,7 @@ _CONTENT_MEMBERS = frozenset(
     {"content", "contents", "file_text", "new_source", "edits", "patch", "diff"}
     | {"old_string", "new_string", "old_str", "new_str", "oldText", "newText"}
 )
-_TELLING_MEMBERS = ("command", "file_path", "url", "uri", "pattern", "path")
+_TELLING_MEMBERS = ("command", "file_path", "url", "uri", "pattern", "request", "path")
 _PATCH_START = "*** Begin Patch"
 _MOST_KEPT = 4 * LONGEST_KEPT
 _DEEPEST_KEPT = 32

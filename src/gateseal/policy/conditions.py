@@ -178,6 +178,21 @@ class Host(Text):
         return effect.kind == "reach"
 
 
+class Port(Condition):
+    def __init__(self, ports: Sequence[int]) -> None:
+        if not all(0 < port < 2**16 for port in ports):
+            raise ValueError("there is no such port. Give a number from 1 to 65535")
+        self._ports = frozenset(ports)
+
+    def holds(self, effect: Effect, scene: Scene, may: bool) -> bool:
+        if effect.port is None:
+            return may and effect.host is not None
+        return effect.port in self._ports
+
+    def might_fill(self, effect: Effect) -> bool:
+        return effect.kind == "reach"
+
+
 class Arguments(Text):
     def __init__(self, patterns: Sequence[str]) -> None:
         super().__init__(patterns, _arguments)
@@ -399,6 +414,11 @@ KEYS: dict[str, Key] = {
         lambda patterns: Text(patterns, lambda effect, _: effect.mode),
     ),
     "host": Key("A glob on the host that is reached. Case is ignored.", Host),
+    "port": Key("The port that is reached.", Port, (int,)),
+    "method": Key(
+        "A glob on the method of an HTTP request, where that can be seen. Case is ignored.",
+        lambda patterns: Text(patterns, lambda effect, _: effect.method, ignore_case=True),
+    ),
     "arguments": Key("A glob on the program's arguments, joined by spaces.", Arguments),
     "project": Key("A path glob on the session's project, such as ~/code/notes.", Project),
     "path": Key(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from gateseal.action import Action
-from gateseal.effects.model import Effect, Surroundings
+from gateseal.effects.model import PRIVATE_ADDRESS, Effect, Surroundings
 from gateseal.policy.conditions import Scene, any_holds, any_might_hold, has_gap
 from gateseal.policy.model import DEFAULT_RULE, PROJECT_PREFIX, Candidate, Limit, Policy, Rule
 from gateseal.policy.ruling import STRICTNESS, Decision, Quota, Reason, Ruling
@@ -39,6 +39,14 @@ def decide(
     if policy.default != "allow":
         message = _DEFAULT_MESSAGES[policy.default]
         reasons += (Reason(DEFAULT_RULE, policy.default, effect, message) for effect in unmatched)
+
+    for effect in effects:
+        if PRIVATE_ADDRESS in effect.risks and not _is_named(policy, effect, scene):
+            message = (
+                "Such an address is closed until a rule of the policy names it, as in "
+                f'unless = {{ host = "{effect.host}", port = {effect.port} }}.'
+            )
+            reasons.append(Reason("gateseal.private-address", "deny", effect, message))
 
     if project_policy is not None:
         if _too_costly(project_policy, scene, effects):
@@ -130,6 +138,21 @@ def _apply(
     # The call has no path or program of its own, so `{ tool = "Read", path = "docs/**" }` could
     # never match it. A rule that names the tool speaks for the call as well as for what it does.
     return [effect for effect in unmatched if effect.kind != "call" or not tool_is_listed]
+
+
+def _is_named(policy: Policy, effect: Effect, scene: Scene) -> bool:
+    """Whether the user has let this host by, in words that would not let just any host by."""
+    tests = tuple(
+        clause.conditions
+        for rule in policy.rules
+        for clause in (rule.when if rule.decision == "allow" else rule.unless)
+        if not clause.built_in
+    )
+    stranger = replace(effect, host="any.other.host.invalid")
+    return any(
+        any_holds((test,), effect, scene, False) and not any_holds((test,), stranger, scene, False)
+        for test in tests
+    )
 
 
 def _one_for_each_risk(effect: Effect) -> list[Effect]:

@@ -1,7 +1,7 @@
 """The tables of a policy that are not rules. To add one, give `Settings` one more member."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -9,6 +9,15 @@ from msgspec.structs import replace
 _Names = tuple[Annotated[str, Meta(min_length=1, max_length=200)], ...]
 _Paths = tuple[Annotated[str, Meta(min_length=1, max_length=4096)], ...]
 _AbsolutePaths = tuple[Annotated[str, Meta(pattern=r"^(/|~/)", max_length=4096)], ...]
+_Ports = Annotated[tuple[Annotated[int, Meta(ge=1, le=65_535)], ...], Meta(max_length=100)]
+_SecureUrl = Annotated[
+    str,
+    Meta(
+        pattern=r"^(https://([\w.-]+|\[[0-9a-f:]+\])|http://(localhost|127(\.\d+){3}|\[::1\]))"
+        r"(:\d{1,5})?(/[\w.~/-]*)?$",
+        max_length=500,
+    ),
+]
 
 
 class ApprovalSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -138,6 +147,35 @@ class IsolateSettings(Struct, frozen=True, forbid_unknown_fields=True):
     nested: Annotated[
         bool, Meta(description="Let the engine build sandboxes of its own, as Codex always may.")
     ] = False
+    network: Annotated[
+        Literal["shared", "policy"],
+        Meta(description="With policy, the only way out is a proxy that asks the gate."),
+    ] = "shared"
+    ports_in: Annotated[
+        _Ports, Meta(description="Ports of your own localhost that the sandbox can reach.")
+    ] = ()
+    ports_out: Annotated[
+        _Ports, Meta(description="Ports of the sandbox's localhost that you can reach.")
+    ] = ()
+    hide_secrets: Annotated[
+        bool, Meta(description="Leave variables that look like secrets outside.")
+    ] = False
+    variables: Annotated[
+        _Names, Meta(description="Globs on the names of those that are passed in after all.")
+    ] = ()
+
+
+class CredentialSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A secret that stays outside the sandbox, and is added to requests for its address."""
+
+    variable: Annotated[
+        str,
+        Meta(pattern=r"^[A-Za-z_]\w{0,99}$", description="Inside, it holds a stand-in."),
+    ]
+    url: Annotated[
+        _SecureUrl | Annotated[tuple[_SecureUrl, ...], Meta(min_length=1, max_length=20)],
+        Meta(description="Where it may be sent. Plain HTTP is only for loopback."),
+    ]
 
 
 class WitnessSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -183,6 +221,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     hooks: HookSettings = HookSettings()
     launch: LaunchSettings = LaunchSettings()
     isolate: IsolateSettings = IsolateSettings()
+    credentials: dict[str, CredentialSettings] = {}
     anchor: AnchorSettings = AnchorSettings()
 
     def without_secrets(self) -> "Settings":

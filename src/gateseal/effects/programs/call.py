@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gateseal.effects import values
-from gateseal.effects.findings import Findings, absolute, host_of
+from gateseal.effects.findings import Findings, absolute, host_of, port_of
 from gateseal.effects.model import UNKNOWN, Effect
 
 MOST_WRAPPERS = 24
@@ -101,7 +101,7 @@ class Call:
             if value.startswith("file://"):
                 self.read(value.removeprefix("file://"))
             elif not value.startswith(_HOSTS_LEFT_OUT):
-                self.found.reach(host_of(value))
+                self.found.reach(host_of(value), port=port_of(value))
             return
         if "=" in value and not value.startswith("/"):
             value = value.partition("=")[2]

@@ -7,7 +7,7 @@ from functools import cache
 from types import ModuleType
 
 from gateseal.effects import values
-from gateseal.effects.findings import host_of
+from gateseal.effects.findings import host_of, port_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import MOST_WRAPPERS, URL, Call
 from gateseal.effects.programs.entries import Entry, Line, entry_for, known_name
@@ -198,7 +198,7 @@ def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) ->
 
             databases.query(call, value if role == "sql" else databases.file_text(call, value))
         case "url":
-            call.found.reach(host_of(value))
+            call.found.reach(host_of(value), port=port_of(value))
         case "send":
             call.read(value, recursive=True)
             call.flag("upload")

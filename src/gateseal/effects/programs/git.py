@@ -4,7 +4,7 @@ import os
 import re
 
 from gateseal.effects import repository, values
-from gateseal.effects.findings import host_of
+from gateseal.effects.findings import host_of, port_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.entries import entry_for
@@ -114,7 +114,7 @@ def push(call: Call, arguments: Arguments) -> None:
     if arguments.has("--repo"):
         refspecs = arguments.operands
     if ":" in remote or values.has_hole(remote):
-        call.found.reach(host_of(remote), sending=":" in remote)
+        call.found.reach(host_of(remote), sending=":" in remote, port=port_of(remote))
     else:
         call.found.use_network()
     if arguments.has("-n", "--dry-run", "--help"):
@@ -145,12 +145,19 @@ def push(call: Call, arguments: Arguments) -> None:
             call.cannot_tell("the branch that is pushed is not known in advance")
             continue
         name = re.sub("^(refs/)?heads/", "", target)
-        if name in _MAIN_BRANCHES or "*" in values.unglobbed(name):
-            call.flag("git.push-main", f"it pushes to {values.shown(name)}")
-        elif _VERSION_TAG.fullmatch(name):
-            call.flag("publish", "it pushes a release tag")
-        elif name == _default_branch(call):
-            call.flag("git.push-main", f"it pushes to {name}, the remote's default branch")
+        if risk := risk_of_pushing_to(name, _default_branch(call)):
+            call.flag(*risk)
+
+
+def risk_of_pushing_to(name: str, default_branch: str) -> tuple[str, str] | None:
+    """The risk and its note, for a branch's short name or a tag's."""
+    if name in _MAIN_BRANCHES or "*" in values.unglobbed(name):
+        return "git.push-main", f"it pushes to {values.shown(name)}"
+    if _VERSION_TAG.fullmatch(name):
+        return "publish", "it pushes a release tag"
+    if name == default_branch:
+        return "git.push-main", f"it pushes to {name}, the remote's default branch"
+    return None
 
 
 def _source(refspec: str) -> str:
@@ -251,7 +258,7 @@ def clone(call: Call, arguments: Arguments) -> None:
         if address.startswith("ext::"):
             call.run_shell(address.removeprefix("ext::"))
         elif ":" in address or values.has_hole(address):
-            call.found.reach(host_of(address))
+            call.found.reach(host_of(address), port=port_of(address))
         name = os.path.basename(address.rstrip("/")).removesuffix(".git")
         folder = (arguments.operands[1:] or [NAME if values.has_hole(name) else name])[-1]
         call.write(folder)

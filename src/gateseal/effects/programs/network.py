@@ -4,13 +4,14 @@ import os
 import re
 
 from gateseal.effects import values
-from gateseal.effects.findings import host_of, is_loopback
+from gateseal.effects.findings import host_of, is_loopback, port_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.wrappers import hand_on
 from gateseal.effects.values import DOWNLOADED, FILE_TEXT, NAME
 
 _CURL_DATA = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
+_CURL_METHODS = {("-T", "--upload-file"): "PUT", ("-I", "--head"): "HEAD"}
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 _METADATA_CREDENTIALS = re.compile(
     r"(169\.254\.\d+\.\d+|metadata\.google\.internal).*(credentials|token)"
@@ -23,7 +24,13 @@ def _request(call: Call, addresses: list[str], method: str | None, *, sending: b
             call.read(re.sub("^//[^/]*", "", address[len("file:") :]))
             continue
         host = host_of(address)
-        call.found.reach(host, sending=sending or FILE_TEXT in address.partition("?")[2])
+        verb = (method or ("" if sending else "GET")).upper()
+        call.found.reach(
+            host,
+            sending=sending or FILE_TEXT in address.partition("?")[2],
+            port=port_of(address if "://" in address else f"http://{address}"),
+            method=verb if verb in _METHODS else None,
+        )
         if (method or "").upper() == "DELETE" and not is_loopback(host):
             call.flag("infrastructure", "it sends a DELETE request")
         if _METADATA_CREDENTIALS.search(address[:500]):
@@ -52,7 +59,8 @@ def curl(call: Call, arguments: Arguments) -> None:
     for value in arguments.values("-F", "--form"):
         files += re.findall(r'^[^=]*=[@<]"?([^;"]+)', value)
     sent = [_sends_file(call, path) for path in files]
-    method = arguments.value("-X", "--request") or ("POST" if data else None)
+    implied = (method for flags, method in _CURL_METHODS.items() if arguments.has(*flags))
+    method = arguments.value("-X", "--request") or next(implied, "POST" if data else None)
     _request(call, addresses, method, sending=any(sent) or FILE_TEXT in "".join(data))
     outputs = arguments.values("-o", "--output")
     if arguments.has("-O", "--remote-name", "--remote-name-all"):

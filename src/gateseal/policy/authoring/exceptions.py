@@ -109,7 +109,8 @@ def _subject(effect: Effect, surroundings: Surroundings) -> Table | None:
     if effect.kind == "call":
         return {"tool": escape(effect.source)}
     if effect.kind == "reach":
-        return {"host": escape(effect.host.removesuffix("."))} if effect.host else None
+        port = {"port": effect.port} if effect.port else {}
+        return {"host": escape(effect.host.removesuffix(".")), **port} if effect.host else None
     if effect.kind in ("run", "launch"):
         words = [word for word in effect.arguments if word is not None]
         if effect.program is None or len(words) < len(effect.arguments):
