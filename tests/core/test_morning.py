@@ -93,6 +93,10 @@ def test_a_cancelled_call_leaves_the_queue_unless_it_comes_back(rig):
     assert (rig.kinds()[-1], rig.data()["why"]) == ("withdrawn", "cancelled")
 
 
+def test_a_caller_that_leaves_with_its_ticket_has_cancelled_nothing(rig):
+    assert [cancel(rig, has_cancelled=lambda: False)] == ids(rig)
+
+
 def test_a_call_that_its_cycle_takes_with_it_is_kept_for_the_morning(rig):
     ticket = cancel(rig, cycle=rig.admit(LIST).seq)
     [left] = (rig.home.path / "waiting").iterdir()

@@ -44,6 +44,6 @@ def test_of_gateseals_own_commands_an_agent_may_run_only_those_that_change_nothi
         *("check", "log", "show", "pending", "verify", "export", "report", "checkpoint", "prove"),
         *("doctor", "health", "demo", "key show", "identity show", "identity list"),
         *("policy show", "policy validate", "policy schema", "policy replay", "policy suggest"),
-        *("approver list", "witness status", "receipt pr", "receipt work"),
+        *("approver list", "waiver list", "witness status", "receipt pr", "receipt work"),
     }
     assert judge("gateseal --install-completion").decision == "ask"

@@ -206,7 +206,7 @@ class Gatekeeper:
                         return caller.present()
                 is_present = listening and caller.present()
                 if note and listening:
-                    note(is_present)
+                    note(is_present or not caller.has_cancelled())
                 if not is_present:
                     return False
                 if note is None:

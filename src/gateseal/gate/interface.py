@@ -75,6 +75,8 @@ class Caller(Struct, frozen=True, kw_only=True):
     """Seconds that a held call can wait before its host gives up on it."""
     present: Callable[[], bool] = _always
     """False once nobody is left to act on an answer."""
+    has_cancelled: Callable[[], bool] = _always
+    """Once it is not present: False if it left knowing its ticket, and so may come back."""
     on_wait: Callable[[str], None] | None = None
     """Told the ticket, when a held call starts to wait."""
 

@@ -32,13 +32,13 @@ _AWAY = Topic("away", bool)
 
 @contextmanager
 def waiting_for(home: Home, ticket: str) -> Iterator[Callable[[bool], None]]:
-    """Gives a function to tell, again and again, whether the caller is still there."""
+    """Gives a function to tell, again and again, whether the call is still wanted."""
     (folder := home.path / "waiting").mkdir(mode=0o700, exist_ok=True)
-    file, is_there = folder / f"{ticket}.{os.urandom(8).hex()}", True
+    file, is_wanted = folder / f"{ticket}.{os.urandom(8).hex()}", True
 
-    def note(present: bool) -> None:
-        nonlocal is_there
-        is_there = present
+    def note(wanted: bool) -> None:
+        nonlocal is_wanted
+        is_wanted = wanted
         with suppress(OSError):
             os.utime(file)
 
@@ -51,7 +51,7 @@ def waiting_for(home: Home, ticket: str) -> Iterator[Callable[[bool], None]]:
             try:
                 yield note
             finally:
-                if is_there:
+                if is_wanted:
                     file.unlink(missing_ok=True)
     finally:
         _tell_the_team(home, ticket)

@@ -135,6 +135,7 @@ class Calls:
         definition: Definition | None,
         arrived: float,
         present: Callable[[], bool],
+        has_cancelled: Callable[[], bool],
         on_wait: Callable[[str], None],
     ) -> Release | str:
         """The release of a call, or what to tell the agent instead."""
@@ -143,7 +144,12 @@ class Calls:
         # The client's clock has been running since the call came, whatever held it up.
         patience = max(0, self._caller.patience - (time.monotonic() - arrived))
         caller = structs.replace(
-            self._caller, patience=patience, present=present, on_wait=on_wait, definition=text
+            self._caller,
+            patience=patience,
+            present=present,
+            has_cancelled=has_cancelled,
+            on_wait=on_wait,
+            definition=text,
         )
         if carried := _carried_over(request):
             return self._admit_round(action, caller, carried)

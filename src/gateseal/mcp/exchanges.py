@@ -26,6 +26,8 @@ class Exchange:
     arrived: float = field(default_factory=time.monotonic)
     ticket: str | None = None
     """Set once it has started to wait for a person."""
+    is_withdrawn: bool = False
+    """The client has closed its end, and is told the ticket. It did not cancel the call."""
     release: Release | None = None
     sending: threading.RLock = field(default_factory=threading.RLock)
     """Held while it goes to the server, so that its cancellation cannot get there first."""

@@ -193,6 +193,7 @@ class Relay:
         text = f"The connection closed, so Gateseal withdrew this call{held}. It has not run."
         with exchange.sending:
             if not exchange.sent:
+                exchange.is_withdrawn = True
                 self.cancel(exchange, last=messages.refusal(exchange.request, text))
 
     def resume(self, exchange: Exchange) -> None:
@@ -262,7 +263,12 @@ class Relay:
         while True:
             ready = with_mirrors(payload, definition.mirrors) if definition else payload
             verdict = self._calls.admit(
-                request, definition, exchange.arrived, lambda: exchange in self.open, on_wait
+                request,
+                definition,
+                exchange.arrived,
+                lambda: exchange in self.open,
+                lambda: not exchange.is_withdrawn,
+                on_wait,
             )
             if isinstance(verdict, str):
                 return ready, Delivery(messages.refusal(request, verdict), 1)
