@@ -149,7 +149,7 @@ def test_replay_lists_what_would_change_and_changes_nothing(cli, approver, proje
     with suppress(Denied):
         gate.enforce("Bash", ["not an object"])
     before = cli.records()
-    assert cli.json("policy", "replay", "coding") == {"changes": [], "replayed": 12, "skipped": 1}
+    assert cli.json("policy", "replay", "coding") == {"changes": [], "replayed": 10, "skipped": 1}
 
     (project / "new.toml").write_text(
         'extends = "coding"\n[rules]\noutside-project.unless.path = "/srv/**"\n'
@@ -163,7 +163,7 @@ def test_replay_lists_what_would_change_and_changes_nothing(cli, approver, proje
         ("touch /srv/a", "ask", "allow", False),
         ("make TOKEN=[masked]", "allow", "deny", True),
     ]
-    assert "4 of 12 recorded decisions would change" in cli("policy", "replay", "new.toml").stdout
+    assert "4 of 10 recorded actions would change" in cli("policy", "replay", "new.toml").stdout
     assert cli.records() == before
 
 
@@ -179,6 +179,8 @@ def test_replay_since_a_time_counts_what_had_used_up_a_limit_before(cli, approve
 
     replayed = cli.json("policy", "replay", "limit.toml", "--since", since)
 
+    assert [(each["before"], each["after"]) for each in replayed["changes"]] == [("allow", "deny")]
+    replayed = cli.json("policy", "replay", "limit.toml", "--since", since, "--policy=limit.toml")
     assert replayed == {"changes": [], "replayed": 1, "skipped": 0}
 
 

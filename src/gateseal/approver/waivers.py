@@ -90,13 +90,15 @@ def _scopes(offer: Offer | None) -> list[Scope]:
 
 def _words(offer: Offer, scope: Scope, expires: int, summary: str) -> str:
     where = f"the session {offer.session}" if scope == "session" else f"the project {offer.project}"
+    until = format_time(expires)[:16].replace("T", " ")
+    return f"In {where}, until {until} UTC, stop asking about {subject_of(offer, summary)}."
+
+
+def subject_of(offer: Offer, summary: str) -> str:
     if offer.call:
         rules = ", ".join(excuse.rule for excuse in offer.excuses)
-        what = f"exactly this call, in this folder: {shorten(summary, 200)} (rule {rules})"
-    else:
-        what = "; ".join(f"{_deed(excuse)} (rule {excuse.rule})" for excuse in offer.excuses)
-    until = format_time(expires)[:16].replace("T", " ")
-    return f"In {where}, until {until} UTC, stop asking about {what}."
+        return f"exactly this call, in this folder: {shorten(summary, 200)} (rule {rules})"
+    return "; ".join(f"{_deed(excuse)} (rule {excuse.rule})" for excuse in offer.excuses)
 
 
 def _deed(excuse: Excuse) -> str:

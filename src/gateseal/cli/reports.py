@@ -23,7 +23,8 @@ _WIDEST_ACTION = 60
 def say_report(report: Report) -> None:
     since, until = report.since or "the ledger's start", report.until or report.made
     say(f"Oversight from {since} to {until}: {count_of(report.records, 'record')}")
-    for section in (_actions, _approvals, _fatigue, _outcomes, _ungated, _ledger, _provisions):
+    sections = (_actions, _approvals, _waivers, _fatigue, _outcomes, _ungated, _ledger, _provisions)
+    for section in sections:
         section(report)
 
 
@@ -71,6 +72,19 @@ def _approvals(report: Report) -> None:
         ],
     )
     _say_rest(holds.approved + holds.rejected)
+
+
+def _waivers(report: Report) -> None:
+    _heading("Waivers")
+    waivers = report.waivers
+    say(
+        f"{waivers.signed:,} signed, {waivers.revoked:,} revoked, "
+        f"{count_of(waivers.released, 'action')} released by one"
+    )
+    for each in _latest(report, "waiver", "revocation"):
+        what = f"by {each.name or each.approver}: {each.action}" if each.approver else "revoked"
+        say(visible(f"  {each.seq}  {_place(each)[1]}  {each.note}, {what}"))
+    _say_rest(waivers.signed + waivers.revoked)
 
 
 def _fatigue(report: Report) -> None:

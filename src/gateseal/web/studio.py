@@ -20,6 +20,7 @@ from gateseal.action import Action, parse_action
 from gateseal.effects import find_project
 from gateseal.errors import ApprovalError, InputError, PolicyError
 from gateseal.evidence.policy_history import Change, Replay
+from gateseal.evidence.policy_history.replay import SAVE_TOOL
 from gateseal.files import describe_size, read_text, write_atomically
 from gateseal.gate import Caller, Gatekeeper, Result
 from gateseal.gate.judge import preview, surroundings_for
@@ -31,8 +32,6 @@ from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
 from gateseal.policy.settings import ApprovalSettings, scheme_of
 from gateseal.policy.syntax.document import parse
 from gateseal.text import count_of, sha256
-
-SAVE_TOOL = "gateseal:save-policy"
 
 _MOST_CHANGES_SENT = 200
 
@@ -85,14 +84,20 @@ class Studio:
 
     def replay(self, request: Edit) -> dict[str, Any]:
         policy = self._policy(request.text)
-        surroundings = partial(surroundings_for, self._home, policy, self._caller)
-        replay = Replay(self._home.store, policy, surroundings)
+        saved = None
+        with suppress(PolicyError):
+            saved = PolicySource(self._file).current()
+        replay = Replay(
+            self._home.store,
+            saved,
+            policy,
+            lambda each, project: surroundings_for(self._home, each, self._caller, project),
+        )
         latest: deque[Change] = deque(maxlen=_MOST_CHANGES_SENT)
         totals: Counter[tuple[str, str]] = Counter()
         for change in replay:
-            if change.tool != SAVE_TOOL:
-                latest.appendleft(change)
-                totals[change.before, change.after] += 1
+            latest.appendleft(change)
+            totals[change.before, change.after] += 1
         return {
             "changes": list(latest),
             "totals": [(*decisions, count) for decisions, count in totals.most_common()],

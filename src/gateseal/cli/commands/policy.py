@@ -5,12 +5,14 @@ import os
 import shlex
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
+from gateseal.cli.help import Command
 from gateseal.cli.options import (
     AlwaysJsonOption,
     HomeOption,
@@ -20,7 +22,7 @@ from gateseal.cli.options import (
 )
 from gateseal.cli.output import say, say_json, say_table, warn
 from gateseal.effects import Surroundings, find_project
-from gateseal.errors import GatesealError, InputError
+from gateseal.errors import GatesealError, InputError, PolicyError
 from gateseal.evidence import policy_history as history
 from gateseal.files import write_atomically
 from gateseal.gate import Caller
@@ -32,7 +34,7 @@ from gateseal.policy.formats import agentcontract
 from gateseal.policy.loader import PROJECT_FILE, Loader, load_function
 from gateseal.policy.model import SETTINGS_ORIGINS, Rule
 from gateseal.policy.syntax.problems import nearest, quoted
-from gateseal.text import count_of, shorten, visible
+from gateseal.text import count_of, shorten
 
 app = typer.Typer()
 commands = typer.Typer(no_args_is_help=True, help="Write a policy, and see what it does.")
@@ -243,25 +245,70 @@ def _say_rule(rule: Rule) -> None:
         say("]")
 
 
-@commands.command()
+class _Replay(Command):
+    """Its --transcripts takes a value or none, which the parser cannot be told."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [
+            "--transcripts=" if word == "--transcripts" and following.startswith("-") else word
+            for word, following in pairwise([*args, "-"])
+        ]
+        return super().parse_args(ctx, words)
+
+
+@commands.command(cls=_Replay)
 def replay(
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The policy file or preset to try.")],
+    new: Annotated[
+        str | None, typer.Argument(metavar="[NEW]", help="The policy file or preset to try.")
+    ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From 2026-12-25T09:00, or 2h or 7d ago.")
     ] = None,
+    transcripts: Annotated[
+        str | None,
+        typer.Option(metavar="[PATH]", help="Judge your agents' own history, not the ledger."),
+    ] = None,
+    policy: PolicyOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the recorded actions that a new policy would decide differently. It changes nothing."""
-    gate_home, policy, own = Home(home), _load_function(new)(Loader()), None
-    if policy.format == "project":
-        policy, own = policy_without_a_home(gate_home, None).current(), policy
+    """List the recorded actions that a new policy would decide differently. It changes nothing.
+
+    With --transcripts it needs no home, and says what would have been stopped, and how often.
+    """
+    gate_home = Home(home)
     start = None if since is None else parse_moment(since, "--since")
-    surroundings = partial(surroundings_for, gate_home, policy, Caller())
-    run = history.Replay(gate_home.store, policy, surroundings, start, own)
+    if transcripts is not None:
+        from gateseal.cli.forecast import replay_transcripts
+
+        tried = policy_without_a_home(gate_home, _one_of(new, policy)).current()
+        path = Path(transcripts).expanduser() if transcripts else None
+        replay_transcripts(gate_home, tried, path, start, as_json)
+        return
+    if new is None:
+        raise InputError("Name the policy to try, or give --transcripts to try the one in force.")
+    tried, own, saved = _load_function(new)(Loader()), None, None
+    try:
+        saved = policy_without_a_home(gate_home, policy).current()
+    except PolicyError:
+        if policy or tried.format == "project":
+            raise
+        warn("The saved policy is broken, so this compares with what was decided at the time.")
+    if saved and tried.format == "project":
+        tried, own = saved, tried
+    caller = Caller()
+    run = history.Replay(
+        gate_home.store,
+        saved,
+        tried,
+        lambda each, project: surroundings_for(gate_home, each, caller, project),
+        start,
+        own,
+    )
     changes = list(run)
     if as_json:
-        say_json({"changes": changes, "replayed": run.replayed, "skipped": run.skipped})
+        waived = {"waived": run.waived} if run.waived else {}
+        say_json({"changes": changes, "replayed": run.replayed, "skipped": run.skipped} | waived)
         return
     if changes:
         rows = (
@@ -276,7 +323,9 @@ def replay(
         )
         say_table(("SEQ", "CHANGE", "RULE", "TOOL", "ACTION"), rows)
         say()
-    say(f"{len(changes):,} of {count_of(run.replayed, 'recorded decision')} would change.")
+    say(f"{len(changes):,} of {count_of(run.replayed, 'recorded action')} would change.")
+    if run.waived:
+        say(f"{run.waived:,} would pass only by a waiver that was in force at the time.")
     if any(each.approximate for each in changes):
         say("? Part of the input was masked or kept only as a hash, and was judged in that form.")
     if run.skipped:
@@ -309,7 +358,9 @@ def suggest(
         times = count_of(at_least, "time")
         say(f"# Nothing that is still asked about was approved {times} and never rejected.")
         return
-    say(f"# Append those that you agree with to {visible(current.name)}")
+    from gateseal.cli.forecast import say_where_exceptions_go
+
+    say_where_exceptions_go(current, "\n".join(each.toml for each in suggestions))
     for each in suggestions:
         records = shorten(", ".join(map(str, each.records)), 60)
         say(f"\n# Approved {count_of(each.approvals, 'time')} (records {records}).")

@@ -48,7 +48,7 @@ class Table:
 def _figures(report: Report) -> Iterator[_Row]:
     for measure in ("format", "made", "since", "until", "records", "disclaimer"):
         yield "report", "", measure, getattr(report, measure)
-    for section in ("ledger", "decisions", "holds", "outcomes", "ungated"):
+    for section in ("ledger", "decisions", "holds", "waivers", "outcomes", "ungated"):
         for measure, value in asdict(getattr(report, section)).items():
             if not isinstance(value, list):
                 yield section, "", measure, value

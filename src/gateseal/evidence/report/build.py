@@ -44,7 +44,8 @@ def provisions(report: Report) -> list[Provision]:
     )
     answers = (
         f"{holds.held:,} held for a person; {holds.approved:,} approved; "
-        f"{holds.rejected:,} rejected; {holds.unanswered:,} unanswered"
+        f"{holds.rejected:,} rejected; {holds.unanswered:,} unanswered; "
+        f"{report.waivers.released:,} released by a waiver"
     )
     fatigue = f"{count_of(len(report.fatigue), 'sign')} of approval fatigue"
     return [
@@ -139,6 +140,7 @@ def _report(period: Period, tally: Tally, latest: _Latest, facts: LedgerFacts) -
         decisions=tally.decisions,
         rules=rules,
         holds=tally.holds,
+        waivers=tally.waivers,
         approvers=[habits.figures(key, names.get(key, "")) for key, habits in tally.habits.items()],
         fatigue=[*signs, *shared_signs(tally.longest_streak, rules)],
         outcomes=tally.outcomes,

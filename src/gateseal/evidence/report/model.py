@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-EventKind = Literal["approval", "rejection", "lapse", "unknown_outcome", "ungated_call"]
+EventKind = Literal[
+    "approval", "rejection", "lapse", "waiver", "revocation", "unknown_outcome", "ungated_call"
+]
 
 
 class Period(Struct, frozen=True):
@@ -46,6 +48,13 @@ class Holds(Struct):
     rejected: int = 0
     unanswered: int = 0
     released_by_grant: int = 0
+
+
+class Waivers(Struct):
+    signed: int = 0
+    revoked: int = 0
+    released: int = 0
+    """Actions that ran under one, with no question."""
 
 
 class Outcomes(Struct):
@@ -117,6 +126,7 @@ class Report(Struct, kw_only=True):
     decisions: Decisions
     rules: dict[str, RuleFigures]
     holds: Holds
+    waivers: Waivers = field(default_factory=Waivers)
     approvers: list[ApproverFigures]
     fatigue: list[Sign]
     outcomes: Outcomes

@@ -10,6 +10,7 @@ import msgspec
 
 from gateseal.approval.attention import Attention
 from gateseal.approval.grant import Grant
+from gateseal.approval.waiver import Waiver
 from gateseal.clock import SECOND, parse_time
 from gateseal.errors import VerificationError
 from gateseal.evidence.report.model import (
@@ -23,6 +24,7 @@ from gateseal.evidence.report.model import (
     RuleFigures,
     Sign,
     Ungated,
+    Waivers,
 )
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.records import Body, Outcome, Record
@@ -117,6 +119,7 @@ class Tally:
     ) -> None:
         self.records = 0
         self.decisions, self.holds = Decisions(), Holds()
+        self.waivers = Waivers()
         self.outcomes, self.ungated = Outcomes(), Ungated()
         self.rules: dict[str, RuleFigures] = defaultdict(RuleFigures)
         self.habits: dict[str, Habits] = defaultdict(Habits)
@@ -143,6 +146,11 @@ class Tally:
                 self._approved(body)
             case "rejected":
                 self._rejected(record, body)
+            case "waiver":
+                self._waiver(record, body)
+            case "revoked":
+                self.waivers.revoked += 1
+                self._emit("revocation", body, note=f"waiver {body.data['waiver']}")
             case "lapsed":
                 self._lapsed(body)
             case "finished" if "intended" in body.data:
@@ -178,7 +186,7 @@ class Tally:
             case "approver":
                 if name := record.read_detail().get("name"):
                     self.names[body.data["key"]] = msgspec.convert(name, str)
-            case "approved" | "rejected":
+            case "approved" | "rejected" | "withdrawn":
                 self._states[_earlier(body, "held")] = _SETTLED
             case "finished":
                 self._states[_earlier(body, "decided")] = _SETTLED
@@ -191,6 +199,7 @@ class Tally:
         if decision == "allow":
             self._states[body.seq] = _AWAITS_OUTCOME
             self.holds.released_by_grant += "approved" in data
+            self.waivers.released += "waivers" in data
         elif decision == "ask" and "joins" not in data:
             self._states[body.seq] = _AWAITS_ANSWER
             self.holds.held += 1
@@ -215,6 +224,13 @@ class Tally:
         self._streak = 0
         message = msgspec.convert(record.read_detail().get("message", ""), str)
         self._emit("rejection", body, note=shorten(message, _LONGEST_TEXT), **facts)
+
+    def _waiver(self, record: Record, body: Body) -> None:
+        waiver, terms = msgspec.convert(body.data["waiver"], Waiver), record.read_detail()
+        words = waiver.read_terms(terms.get("terms")).words if terms else "(detail erased)"
+        self.waivers.signed += 1
+        facts = {"action": words, "rules": tuple(waiver.rules), "note": f"waiver {waiver.id}"}
+        self._emit("waiver", body, waiver.approver, **facts)
 
     def _lapsed(self, body: Body) -> None:
         data, approver = body.data, msgspec.convert(body.data["approver"], str)

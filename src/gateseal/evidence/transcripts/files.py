@@ -16,20 +16,36 @@ from gateseal.home import Home
 # Where the hosts keep their transcripts.
 
 
+def _usual_places(user_home: Path, environment: Mapping[str, str]) -> list[tuple[Path, str]]:
+    """Each folder, with the pattern of a main conversation in it."""
+    claude = Path(environment.get("CLAUDE_CONFIG_DIR") or user_home / ".claude")
+    codex = Path(environment.get("CODEX_HOME") or user_home / ".codex")
+    gemini = Path(environment.get("GEMINI_CLI_HOME") or user_home, ".gemini")
+    return [
+        (claude / "projects", "*/*.jsonl"),
+        (codex / "sessions", "*/*/*/rollout-*.jsonl"),
+        (gemini / "tmp", "*/chats/session-*.jsonl"),
+    ]
+
+
 def recent_transcripts(home: Home, user_home: Path, environment: Mapping[str, str]) -> list[Path]:
     """Those written to since the ledger was opened. A parent comes before its subagents."""
     opened = parse_time(next(home.store.records()).read_body().time)
-    places = (
-        (environment.get("CLAUDE_CONFIG_DIR") or user_home / ".claude", "projects/*/*.jsonl"),
-        (environment.get("CODEX_HOME") or user_home / ".codex", "sessions/*/*/*/rollout-*.jsonl"),
-        (environment.get("GEMINI_CLI_HOME") or user_home, ".gemini/tmp/*/chats/session-*.jsonl"),
-    )
     return [
         path
-        for folder, pattern in places
-        for path in sorted(Path(folder).glob(pattern))
+        for folder, pattern in _usual_places(user_home, environment)
+        for path in sorted(folder.glob(pattern))
         if path.is_file() and path.stat().st_mtime * SECOND >= opened
     ]
+
+
+def every_transcript(
+    below: Path | None, user_home: Path, environment: Mapping[str, str]
+) -> list[Path]:
+    """Those in one folder, or else in the usual ones. Oldest first, and subagents last."""
+    folders = [below] if below else [each for each, _ in _usual_places(user_home, environment)]
+    files = [file for folder in folders for file in folder.rglob("*.jsonl") if file.is_file()]
+    return sorted(files, key=lambda file: (len(file.parts), file.stat().st_mtime))
 
 
 # Streaming a transcript that its host may still be writing.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gateseal.effects.password import without_password
+from gateseal.effects.repository import small_file
 from gateseal.evidence.transcripts.items import (
     Item,
     Line,
@@ -70,6 +71,10 @@ class GeminiReader(Reader):
             )
         for index, told in enumerate(objects_in(message, "toolCalls")):
             yield from self._call(f"{key} {text_in(told, 'id') or index}", told)
+
+    def started_in(self) -> str:
+        notes = (small_file(str(folder / ".project_root")) for folder in self.path.parents[1:3])
+        return next(filter(None, notes), "").strip()
 
     def subagents(self) -> list[Path]:
         if not re.fullmatch(r"[\w-]{1,64}", self.session):

@@ -77,6 +77,10 @@ class Reader(ABC):
     def subagents(self) -> list[Path]:
         """The transcripts of the agents that this one started. Ask after reading."""
 
+    def started_in(self) -> str:
+        """The session's folder, from a host whose calls do not give theirs."""
+        return ""
+
     def finish(self) -> Iterator[Item]:
         """Whatever was kept back in case a later line changed it."""
         yield from ()
