@@ -12,6 +12,7 @@ import pytest
 
 from gateseal.sandbox import starter
 from support import GATESEAL, does_not_apply
+from support.desktop import desktop
 from support.hosts import Sandbox
 from support.launch import TRY_EACH, put
 
@@ -340,3 +341,17 @@ def test_what_a_killed_launcher_left_goes_at_the_next_run(works, engine, gate_ho
     running.terminate()
     running.wait()
     assert not list(gate_home.glob("scratch/*"))
+
+
+def test_a_call_that_is_held_inside_shows_on_the_desktop_outside(
+    cli, engine, tmp_path_factory, monkeypatch
+):
+    engine.does(
+        "from gateseal import Gate, Held\n"
+        "try: Gate().enforce('Bash', {'command': 'npm publish'})\n"
+        "except Held as held: print(held.ticket)"
+    )
+    with desktop(tmp_path_factory.mktemp("bus")) as (address, shown):
+        monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", address)
+        ticket = cli("run", "--isolate", "--", *engine.argv).stdout.strip()
+        assert shown.get(timeout=60)[1].endswith(f"(rule publish). Run: gateseal approve {ticket}")

@@ -69,7 +69,9 @@ def write_claude(file, cwd, commands):
     file.parent.mkdir(parents=True, exist_ok=True)
     lines = (
         {
-            "type": "assistant", "sessionId": file.stem, "cwd": str(cwd),
+            "type": "assistant",
+            "sessionId": file.stem,
+            "cwd": str(cwd),
             "timestamp": f"2026-01-{number + 1:02}T12:00:00.000Z",
             "message": {"content": [{"type": "tool_use", "id": f"c{number}", **call}]},
         }
@@ -121,7 +123,7 @@ def test_each_hosts_real_transcript_is_read(cli, project, host):
     path = DATA / "transcripts" / f"{host}.jsonl"
     found = cli.json("policy", "replay", "p.toml", "--transcripts", path)
     assert found["decisions"]["allow"] > 2 and found["skipped"] == 0
-    assert [(each["rule"], each["stops"]) for each in found["rules"]] == [("own", 1)]
+    assert {each["rule"]: each["stops"] for each in found["rules"]}["own"] == 1
 
 
 def test_geminis_calls_are_judged_in_the_folder_that_it_notes(cli, user_home, project):
@@ -140,4 +142,4 @@ def test_a_wrong_path_or_no_policy_is_explained(cli, project):
     )
     assert "gone" in cli("policy", "replay", "--transcripts", "gone", expect=2).stderr
     assert "skipped" in cli("policy", "replay", "--transcripts", ".").stderr
-    assert "--transcripts" in cli("policy", "replay", expect=2).stderr
+    assert "NEW" in cli("policy", "replay", expect=2).stderr

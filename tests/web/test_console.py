@@ -13,6 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from gateseal import Denied, Held, strictjson
+from gateseal.clock import HOUR, parse_time
 from gateseal.gate.desk import Desk
 from gateseal.home import Home
 from support.browser import (
@@ -26,6 +27,7 @@ from support.browser import (
     open_tab,
     verdict_of,
 )
+from support.rig import repository
 from support.terminal import PASSPHRASE, Terminal, enrol
 from support.tls_proxy import TlsProxy
 
@@ -361,3 +363,73 @@ def test_a_long_ledger_is_replayed_only_on_request(page, console, gate):
 
     page.get_by_text("1 of 1 past action would be decided differently").wait_for()
     assert asked.count("replay") == 1
+
+
+def write(gate, path):
+    return gate.enforce("Write", {"file_path": str(path), "content": "one\ntwo\n"})
+
+
+def held_write(gate, path):
+    with pytest.raises(Held) as held:
+        write(gate, path)
+    return held.value.ticket
+
+
+def test_a_waiver_is_signed_as_shown_used_listed_and_revoked(page, device, gate, cli, user_home):
+    lib = repository(user_home / "lib")
+    (lib / "a").write_text("one\nold\n")
+    held_write(gate, lib / "a")
+    held_write(gate, lib / "b")
+    open_tab(page, "Approvals")
+    assert f"TargetWrite {lib}/a" in page.text_content(".briefing")
+    assert page.text_content(".difference [data-role=removed]") == "-old\n"
+    page.get_by_label("With a waiver for this project").check()
+    words = page.text_content(".scopes label:has(:checked) .muted")
+    assert f"writing anything in {lib} " in words
+    approve_on(page)
+    page.get_by_text("Signed waiver").wait_for()
+
+    [waiver] = cli.json("waiver", "list")
+    assert waiver["words"] == words
+    write(gate, lib / "a")
+    released = write(gate, lib / "c").seq
+    assert words in page.get_by_role("list", name="Waivers").text_content()
+    page.get_by_role("button", name="Revoke").click()
+    page.get_by_text(f"Revoked {waiver['id']}").wait_for()
+    open_tab(page, "Timeline")
+    wait_until(lambda: not Home().store.has_listener())
+    held_write(gate, lib / "d")
+    assert cli.json("verify")["ok"]
+
+    seqs = {record["kind"]: record["seq"] for record in cli.records()}
+    for seq, told in (
+        (released, f"Waiver {waiver['id']} was signed by laptop with a passkey"),
+        (seqs["withdrawn"], "It needed no answer: it is now allowed without asking."),
+        (seqs["revoked"], "It was revoked."),
+        (seqs["waiver"], words),
+    ):
+        page.click(f"[data-focus=row-{seq}]")
+        page.locator(".story").get_by_text(told).wait_for()
+        page.keyboard.press("Escape")
+
+
+def test_a_grant_can_wait_and_a_waiver_in_other_words_is_not_signed(page, device, hold, cli):
+    def reword(route):
+        shown = route.fetch().json()
+        route.fulfill(json=shown | {"waivers": {"project": "Nothing much."}})
+
+    hold()
+    page.route("**/tickets/show", reword, times=1)
+    page.set_viewport_size(PHONE)
+    open_tab(page, "Approvals")
+    page.get_by_label("With a waiver for this project").check()
+    approve_on(page)
+    page.get_by_text("The waiver is not the one that you were shown").wait_for()
+    assert "approved" not in kinds(cli)
+
+    page.get_by_label("To be used within").select_option("12 h")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    approve_on(page)
+    page.get_by_text("good for one run, within 12 h").wait_for()
+    grant = cli.records()[-1]["data"]["grant"]
+    assert parse_time(grant["expires"]) - parse_time(grant["issued"]) == 12 * HOUR

@@ -172,7 +172,8 @@ def _import_group(command: str) -> typer.Typer:
 
 def _lay_out_help(app: Any) -> None:
     for command in app.registered_commands:
-        command.cls = Command
+        if not issubclass(command.cls or object, Command):
+            command.cls = Command
     for group in app.registered_groups:
         group.cls = Group
         _lay_out_help(group.typer_instance)

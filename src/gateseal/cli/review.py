@@ -13,6 +13,7 @@ from gateseal.approval.waiver import Scope
 from gateseal.approver import waivers
 from gateseal.approver.briefing import Briefing, brief
 from gateseal.cli import terminal
+from gateseal.cli.options import parse_span
 from gateseal.cli.output import say, warn
 from gateseal.clock import HOUR, SECOND, describe_span
 from gateseal.errors import InputError
@@ -62,6 +63,12 @@ def review(
         say(f"With it you sign this waiver. {asked_for.terms.words}", colour="yellow")
     if wishes.will_run:
         say("It will run now, as you, outside any sandbox.", colour="yellow")
+    elif wishes.span is None and waiting.gate is None and desk.presence(ticket) == "gone":
+        say(
+            "Its cycle has ended, so a plain approval may expire unused. Answer `approve 12h` to "
+            "leave it for a later cycle, or start again with --run to run it yourself.",
+            colour="yellow",
+        )
 
     def ask(question: str, *, may_give_way: bool = False) -> str:
         def is_overtaken(waited_for: list[Ticket]) -> bool:
@@ -76,7 +83,7 @@ def review(
         verdict, rest = _read_verdict(typed)
         if verdict != "reject" or typed.strip() == challenge.word:
             challenge.check(typed)
-            verdict, rest = _ask_verdict(ask, drafts)
+            verdict, rest = _ask_verdict(ask, waiting, drafts)
         if verdict == "reject":
             desk.reject(ticket.id, rest)
             say(f"Rejected {ticket.id}.")
@@ -86,6 +93,8 @@ def review(
         desk.record_lapse(ticket.id, key.public.did, lapse)
         raise
 
+    if rest and rest not in drafts:
+        lifetime = _lifetime_in(rest, waiting)
     grant, offered = waiting.draft_grant(key.public.did, attention, lifetime), None
     if draft := asked_for or next((drafts[scope] for scope in drafts if scope == rest), None):
         waiver = draft.waiver(key.public.did)
@@ -103,7 +112,7 @@ def review(
         id = offered.signed.waiver.id
         say(f"Signed waiver {id}. To end it: gateseal waiver revoke {id}", colour="green")
     elif not wishes.will_run:
-        _advise(desk, waiting, is_brief=wishes.span is None)
+        _advise(waiting)
     return True
 
 
@@ -135,13 +144,8 @@ def _on_one_row(text: str, rows: int = 1) -> str:
     return shorten(visible(start + rest), rows * shutil.get_terminal_size().columns)
 
 
-def _advise(desk: Desk, waiting: Waiting, *, is_brief: bool) -> None:
+def _advise(waiting: Waiting) -> None:
     ticket = waiting.ticket
-    if is_brief and waiting.gate is None and desk.presence(ticket) == "gone":
-        warn(
-            "Its cycle has ended, so this grant may expire unused. Next time add --until 12h to "
-            "leave it for a later cycle, or --run to run it yourself."
-        )
     if ticket.exception:
         whose = f"the policy at {waiting.gate}" if waiting.gate else "your policy"
         say(f"\nTo stop being asked this, add this exception to {whose}:\n")
@@ -160,8 +164,10 @@ def _require_turn(
         raise Overtaken(f"\nAnother call is waiting now. Ticket {id} comes back after it.")
 
 
-def _ask_verdict(ask: Callable[[str], str], drafts: dict[Scope, waivers.Draft]) -> tuple[str, str]:
-    """After `reject`, the rest of the line is a message. After `approve`, it may be a scope."""
+def _ask_verdict(
+    ask: Callable[[str], str], waiting: Waiting, drafts: dict[Scope, waivers.Draft]
+) -> tuple[str, str]:
+    """After `reject`, the rest of the line is a message. After `approve`, a scope or a span."""
     for scope, draft in drafts.items():
         say(f"`approve {scope}` also signs a waiver. {visible(draft.terms.words)}")
     while True:
@@ -171,7 +177,19 @@ def _ask_verdict(ask: Callable[[str], str], drafts: dict[Scope, waivers.Draft]) 
         rest = rest.lower().removeprefix("for ")
         if verdict == "approve" and rest in ("", *drafts):
             return verdict, rest
-        say("Only the whole word counts. After reject, you can add a message for the agent.")
+        if verdict != "approve" or not rest[0].isdigit():
+            say("Only the whole word counts. After reject, you can add a message for the agent.")
+            continue
+        try:
+            _lifetime_in(rest, waiting)
+        except InputError as error:
+            say(str(error))
+        else:
+            return verdict, rest
+
+
+def _lifetime_in(span: str, waiting: Waiting) -> int:
+    return waiting.grant_lifetime(parse_span(span, "The time"))
 
 
 def _read_verdict(line: str) -> tuple[str, str]:

@@ -65,6 +65,7 @@ def build_app(
         _post("/api/tickets/draft", approvals.Draft, queue.draft),
         _post("/api/tickets/approve", approvals.Approve, queue.approve),
         _post("/api/tickets/reject", approvals.Reject, queue.reject),
+        _post("/api/waivers/revoke", approvals.Revoke, queue.revoke),
         _post("/api/approvers/begin", enrolment.Begin, roster.begin),
         _post("/api/approvers/register", enrolment.Register, roster.register),
         _post("/api/approvers/describe", enrolment.Change, roster.describe),

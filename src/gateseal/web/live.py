@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from gateseal import clock
 from gateseal.approver.enrolment import enrolled_names
+from gateseal.approver.waivers import describe
 from gateseal.files import MB
 from gateseal.gate.desk import Desk
 from gateseal.store.rows import Selection
@@ -90,11 +91,13 @@ class Live:
                     "tool": ticket.labels.tool,
                     "summary": ticket.summary,
                     "rules": ticket.rules,
+                    "project": ticket.project,
                     "created": ticket.created,
                     "gate": gate,
                 }
                 for ticket, gate in self._desk.queue()
             ],
+            "waivers": [describe(each) for each in self._desk.waivers()],
             "approvers": [
                 msgspec.to_builtins(approver) | {"name": names.get(key, key)}
                 for key, approver in self._home.roster().approvers.items()

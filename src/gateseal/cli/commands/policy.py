@@ -246,21 +246,23 @@ def _say_rule(rule: Rule) -> None:
 
 
 class _Replay(Command):
-    """Its --transcripts takes a value or none, which the parser cannot be told."""
+    """Its --transcripts takes a value or none, and makes NEW optional. Typer can say neither."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [
             "--transcripts=" if word == "--transcripts" and following.startswith("-") else word
             for word, following in pairwise([*args, "-"])
         ]
+        [new] = (each for each in self.params if each.name == "new")
+        new.required = not any(word.partition("=")[0] == "--transcripts" for word in words)
         return super().parse_args(ctx, words)
 
 
 @commands.command(cls=_Replay)
 def replay(
     new: Annotated[
-        str | None, typer.Argument(metavar="[NEW]", help="The policy file or preset to try.")
-    ] = None,
+        str, typer.Argument(metavar="NEW", help="The policy to try. Optional with --transcripts.")
+    ],
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From 2026-12-25T09:00, or 2h or 7d ago.")
     ] = None,
@@ -285,8 +287,6 @@ def replay(
         path = Path(transcripts).expanduser() if transcripts else None
         replay_transcripts(gate_home, tried, path, start, as_json)
         return
-    if new is None:
-        raise InputError("Name the policy to try, or give --transcripts to try the one in force.")
     tried, own, saved = _load_function(new)(Loader()), None, None
     try:
         saved = policy_without_a_home(gate_home, policy).current()

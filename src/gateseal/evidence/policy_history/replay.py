@@ -131,9 +131,9 @@ class Replay:
         self.skipped = 0
         """Records whose detail was erased, or whose action could not be understood at the time."""
         self._store, self._since = store, since
-        self._new = _Side(new, partial(surroundings, new), project_file)
-        self._saved = saved and _Side(saved, partial(surroundings, saved))
-        self._sides = [self._new, *filter(None, [self._saved])]
+        self._sides = [_Side(new, partial(surroundings, new), project_file)]
+        if saved:
+            self._sides.append(_Side(saved, partial(surroundings, saved)))
         self._held: set[str] = set()
 
     def __iter__(self) -> Iterator[Change]:

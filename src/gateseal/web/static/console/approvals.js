@@ -5,15 +5,18 @@ import { empty, heading, notice } from "../common/parts.js";
 import { linkTo, linkWith } from "../common/route.js";
 import { duration } from "../common/text.js";
 import { Review } from "./review.js";
+import { waiverList } from "./waivers.js";
 
 export function approvalsView(live) {
   const [queue, desk] = [el("ul.queue", { "aria-label": "Waiting" }), el(".desk")];
   const about = "While this page is open, held actions wait for your answer.";
+  const waivers = waiverList(live);
   const element = el(
     "section",
     null,
     heading("Approvals", about),
     el(".approvals", null, queue, desk),
+    waivers.element,
   );
   let review = null;
   let passkeys = null;
@@ -41,6 +44,7 @@ export function approvalsView(live) {
     }
     passkeys = usable;
     review?.update();
+    waivers.update();
   }
 
   return {
@@ -71,7 +75,13 @@ function entry(ticket, isChosen, now) {
       el("span.muted", null, age(now - ticket.created)),
     ),
     el("code", null, ticket.summary),
-    el("span.muted", null, ticket.gate && `${ticket.gate}: `, ticket.rules.join(", ")),
+    el(
+      "span.muted",
+      null,
+      ticket.gate && `${ticket.gate}: `,
+      ticket.project && `${ticket.project.split("/").at(-1)} · `,
+      ticket.rules.join(", "),
+    ),
   );
   return el("li", null, link);
 }

@@ -14,11 +14,21 @@ import {
   notice,
 } from "../common/parts.js";
 import { linkTo } from "../common/route.js";
+import { duration, shorten } from "../common/text.js";
 import { post } from "./api.js";
 import { passkeyChoice, sign } from "./passkeys.js";
+import { isAsShown, waiverChoice } from "./waivers.js";
 
 const GRANT_PREFIX = "gateseal.grant/1 ";
+const LONGER_GRANTS = [2, 12, 24].map((hours) => hours * 3600);
+const LONGEST_BRIEFED = 400;
+const DIFF_ROLES = { "+": "added", "-": "removed" };
 const ROUTINE_LINE = /^(format|nonce|session|policy)$/;
+const CALLERS = {
+  waiting: "Its caller is waiting.",
+  "moved on": "Its caller has moved on, and may try again.",
+  gone: "Its cycle has ended. Give the approval time to wait for the next.",
+};
 
 export class Review {
   element = el("article.review.card.padded", { tabindex: -1 });
@@ -65,8 +75,10 @@ export class Review {
         "header",
         null,
         el("h2", null, "Ticket ", code(this.ticket), shown.gate && ` at ${shown.gate}`),
-        el("p.muted", null, "You sign for exactly this text."),
+        el("p.muted", null, CALLERS[shown.caller]),
       ),
+      briefing(shown.briefing),
+      el("p.muted", null, "You sign for exactly this text."),
       el("pre.proposal", null, shown.text.split("\n").slice(0, -1).map(proposalLine)),
       feedback,
       this.#live.passkeys.length ? this.#approval(shown, feedback) : this.#withoutAPasskey(),
@@ -78,6 +90,7 @@ export class Review {
   #approval(shown, feedback) {
     const word = exactInput({ name: "word", required: true });
     const choice = passkeyChoice(this.#live.passkeys);
+    const [waiver, span] = [waiverChoice(shown.waivers), spanChoice(shown)];
     const button = el(
       "button.primary.timed",
       { disabled: true },
@@ -90,20 +103,30 @@ export class Review {
 
     const approve = async () => {
       const passkey = choice.chosen();
+      const wishes = { approver: passkey.key, scope: waiver.chosen(), seconds: span.chosen() };
+      const signed = (message) =>
+        sign(passkey, message).catch((error) => fill(feedback, notice("bad", error.message)));
       try {
         // A cancelled passkey can be tried again. Anything else starts the reading over.
-        if (drafted?.passkey !== passkey)
-          drafted = { passkey, ...(await draft(shown, word.value, passkey)) };
-        const proof = await sign(passkey, drafted.message).catch((error) =>
-          fill(feedback, notice("bad", error.message)),
-        );
-        if (proof)
-          this.#approved(shown, await post("tickets/approve", { draft: drafted.draft, proof }));
+        if (drafted?.wishes !== JSON.stringify(wishes))
+          drafted = { wishes: JSON.stringify(wishes), ...(await draft(shown, word.value, wishes)) };
+        const proof = (drafted.proof ||= await signed(drafted.message));
+        const waiver_proof = proof && wishes.scope && (await signed(drafted.waiver));
+        if (!proof || (wishes.scope && !waiver_proof)) return;
+        const sealed = await post("tickets/approve", { draft: drafted.draft, proof, waiver_proof });
+        this.#approved(shown, wishes, sealed);
       } catch (error) {
         await this.#show(error.message);
       }
     };
-    return form(() => this.#alone(approve), field(shown.question, word), choice.element, button);
+    return form(
+      () => this.#alone(approve),
+      waiver.element,
+      field(shown.question, word),
+      span.element,
+      choice.element,
+      button,
+    );
   }
 
   #rejection(feedback) {
@@ -148,15 +171,13 @@ export class Review {
     this.update();
   }
 
-  #approved(shown, { seq }) {
+  #approved(shown, { seconds, scope }, { seq, waiver }) {
+    const within = seconds ? duration(seconds * 1000) : `${shown.grant_seconds} s`;
     this.#end(
-      empty(
-        "good",
-        "Approved",
-        `It is good for one run, within ${shown.grant_seconds} s. `,
-        recordLink(seq),
-      ),
-      shown.exception &&
+      empty("good", "Approved", `It is good for one run, within ${within}. `, recordLink(seq)),
+      waiver && notice("good", "Signed waiver ", code(waiver), `. ${shown.waivers[scope]}`),
+      !waiver &&
+        shown.exception &&
         el(
           "details",
           null,
@@ -192,17 +213,51 @@ export class Review {
   }
 }
 
-async function draft(shown, typed, passkey) {
-  const drafted = await post("tickets/draft", {
-    showing: shown.showing,
-    typed,
-    approver: passkey.key,
-  });
+async function draft(shown, typed, wishes) {
+  const drafted = await post("tickets/draft", { showing: shown.showing, typed, ...wishes });
   const grant = JSON.parse(drafted.message.slice(GRANT_PREFIX.length));
   if (!drafted.message.startsWith(GRANT_PREFIX) || grant.proposal !== (await sha256(shown.text))) {
     throw new Error("The grant is not for the text that you were shown, so nothing was signed.");
   }
+  if (wishes.scope && !(await isAsShown(drafted, shown.waivers[wishes.scope], grant.proposal))) {
+    throw new Error("The waiver is not the one that you were shown, so nothing was signed.");
+  }
   return drafted;
+}
+
+/** How long the grant waits for its agent. A caller that is waiting uses it at once. */
+function spanChoice({ caller, grant_seconds: usual, longest_grant_seconds: longest }) {
+  const longer = [...LONGER_GRANTS.filter((each) => each < longest), longest];
+  const spans = [usual, ...longer.filter((each) => each > usual)];
+  const menu = el(
+    "select",
+    null,
+    spans.map((each) => el("option", null, duration(each * 1000))),
+  );
+  return {
+    element: caller !== "waiting" && spans.length > 1 && field("To be used within", menu),
+    chosen: () => (menu.selectedIndex ? spans[menu.selectedIndex] : null),
+  };
+}
+
+/** A reading aid, which the server draws from the proposal. It is not what is signed. */
+function briefing({ facts, diff, diff_is_cut: isCut }) {
+  const fact = ([name, text], index) => [
+    el("dt", null, name !== facts[index - 1]?.[0] && name),
+    el("dd", null, shorten(text, LONGEST_BRIEFED)),
+  ];
+  const line = (text, index) =>
+    el(
+      "span",
+      { "data-role": index > 0 && DIFF_ROLES[text[0]] },
+      shorten(text, LONGEST_BRIEFED),
+      new Text("\n"),
+    );
+  return [
+    el("dl.facts.briefing", null, facts.map(fact)),
+    diff.length > 0 && el("pre.difference", null, diff.map(line)),
+    isCut && el("p.muted", null, "The rest is in the text below."),
+  ];
 }
 
 /** The styling adds nothing to the text and hides none of it: copied out, it is the same bytes. */
@@ -219,8 +274,7 @@ function proposalLine(line) {
 
 function roleOf(name, firstCharacter) {
   if (ROUTINE_LINE.test(name)) return "routine";
-  if (name.startsWith("input.changes["))
-    return { "+": "added", "-": "removed" }[firstCharacter] ?? "context";
+  if (name.startsWith("input.changes[")) return DIFF_ROLES[firstCharacter] ?? "context";
   return name.startsWith("input.") ? "input" : name.split(" ")[0];
 }
 

@@ -62,8 +62,13 @@ function item(ledger, row, isChosen) {
     el("time", null, time(row.time)),
     el("span.word", null, badge(row.word)),
     el("span.what", null, row.tool && el("b", null, row.tool), el("code", null, row.summary)),
-    el("span.why", null, mark ?? (row.granted ? "by approval" : row.rules.join(", "))),
+    el("span.why", null, mark ?? grounds(row)),
   );
+}
+
+function grounds(row) {
+  if (row.granted) return "by approval";
+  return row.waived ? "by waiver" : row.rules.join(", ");
 }
 
 function moveAlong(event) {

@@ -10,6 +10,12 @@ export const FAILED_ANSWERS = ["lapsed", "refused"];
 const ALARMS = ["ungated", "changed", "drifted", "unknown", "unreadable", ...FAILED_ANSWERS];
 // The members by which a record names an earlier one about the same action.
 const REFERENCES = ["decided", "held", "approved", "rejected", "joins", "pass"];
+export const WHY_WITHDRAWN = new Map([
+  ["cancelled", "its call was cancelled"],
+  ["allowed", "it is now allowed without asking"],
+  ["outdated", "the commits that it would push have changed"],
+]);
+const WAIVER_ID_LENGTH = 12;
 const LONGEST_SUMMARY = 300;
 
 export function toRow(line, position) {
@@ -33,6 +39,8 @@ export function toRow(line, position) {
     summary: shorten(summary, LONGEST_SUMMARY),
     rules: word === "allow" ? [] : asList(data.rules).map(asText),
     ticket: asText(data.ticket),
+    waiver: waiverIn(kind, data),
+    waived: kind === "decided" && "waivers" in data,
     granted: kind === "decided" && "approved" in data,
     refers: REFERENCES.map((name) => data[name]).find(Number.isInteger),
     words: searchable([kind, word, record.hash, data, detail]),
@@ -50,6 +58,21 @@ export function actionIn(detail) {
 
 export const tellingMember = (input) =>
   TELLING_MEMBERS.find((name) => typeof input[name] === "string");
+
+/** The id of the waiver that a record signs or revokes. */
+function waiverIn(kind, data) {
+  if (kind === "waiver") return asText(data.waiver?.terms).slice(0, WAIVER_ID_LENGTH);
+  return kind === "revoked" ? asText(data.waiver) : "";
+}
+
+/** A waiver as its approver was shown it. */
+export function wordsOf(detail) {
+  try {
+    return asText(JSON.parse(detail.terms).words);
+  } catch {
+    return "";
+  }
+}
 
 function wordFor(kind, data) {
   if (kind === "decided") return asText(data.decision);
@@ -76,6 +99,10 @@ function summarise(kind, data, detail, action) {
       return `${asText(detail.name ?? data.key)} ${asText(data.change)}${data.proof ? "" : ", on trust"}`;
     case "transcript":
       return asText(detail.summary).replace(`${asText(data.item)}: `, "");
+    case "waiver":
+      return wordsOf(detail);
+    case "revoked":
+      return `Waiver ${asText(data.waiver)} no longer counts`;
     case "rotated":
       return `New record key ${asText(data.key)}`;
     default:

@@ -5,12 +5,12 @@ import { el, lines } from "../common/dom.js";
 import { badge, block, code, facts, toneOf } from "../common/parts.js";
 import { linkTo, linkWith } from "../common/route.js";
 import { effectList, reasonList } from "../common/ruling.js";
-import { asList, asObject, asText, countOf, duration, time } from "../common/text.js";
+import { asList, asObject, asText, countOf, dayAndTime, duration, time } from "../common/text.js";
 import { readLoosely } from "./records.js";
-import { FAILED_ANSWERS, actionIn, tellingMember } from "./rows.js";
+import { FAILED_ANSWERS, WHY_WITHDRAWN, actionIn, tellingMember, wordsOf } from "./rows.js";
 
 const MOST_EVENTS = 50;
-const ANSWERS = ["approved", "rejected", ...FAILED_ANSWERS];
+const ANSWERS = ["approved", "rejected", "withdrawn", ...FAILED_ANSWERS];
 const OUTCOMES = {
   succeeded: "It ran and succeeded.",
   failed: "It ran and failed.",
@@ -27,8 +27,11 @@ const LAPSES = {
 
 const read = (row) => ({ row, ...readLoosely(row.line) });
 const muted = (...content) => el("p.muted", null, content);
+const step = (title, tone, ...content) =>
+  el(`li.step.${tone}`, null, el("h3", null, title), content);
 
 export function story(ledger, row) {
+  if (row.waiver) return waiverStory(ledger, row);
   const first = read(row.root);
   const action = actionIn(first.detail);
   if (!action && first.row.kind !== "decided") return plainly(ledger, read(row));
@@ -37,8 +40,6 @@ export function story(ledger, row) {
   const told =
     related.length > MOST_EVENTS ? [related[0], ...related.slice(-MOST_EVENTS)] : related;
   const records = told.map(read);
-  const step = (title, tone, ...content) =>
-    el(`li.step.${tone}`, null, el("h3", null, title), content);
   const [answers, outcomes] = [approval(ledger, records), outcome(ledger, records)];
   return el(
     "ol.story",
@@ -48,8 +49,43 @@ export function story(ledger, row) {
     first.detail.effects && step("Effects", "plain", effectList(first.detail.effects)),
     first.row.decision && step("Rule", toneOf(first.row.word), ruling(ledger, first)),
     first.row.decision === "ask" && step("Approval", answers.tone, answers.content),
+    asList(first.data.waivers).map((id) => step("Waiver", "good", signing(ledger, asText(id)))),
     step("Outcome", outcomes.tone, outcomes.content),
   );
+}
+
+function waiverStory(ledger, { waiver: id }) {
+  const revoked = ledger.rows.find((each) => each.kind === "revoked" && each.waiver === id);
+  return el(
+    "ol.story",
+    null,
+    step("Waiver", "good", signing(ledger, id)),
+    step("Use", "plain", el("a", { href: linkTo({ view: "timeline", q: id }) }, "See its records")),
+    revoked && step("End", "plain", event(ledger, revoked, "It was revoked.")),
+  );
+}
+
+function signing(ledger, id) {
+  const row = ledger.rows.find((each) => each.kind === "waiver" && each.waiver === id);
+  if (!row) return muted("Waiver ", code(id), " is not in these records.");
+  const { data, detail, withheld } = read(row);
+  const ends = dayAndTime(Date.parse(asText(data.waiver.expires)));
+  const signer = signedBy(ledger, row, data.waiver.approver, data.proof);
+  return [
+    withheld ? gone(ledger, row) : el("blockquote", { tabindex: 0 }, wordsOf(detail)),
+    event(ledger, row, "Waiver ", code(id), " was signed by ", signer, `, to last until ${ends}.`),
+  ];
+}
+
+function signedBy(ledger, row, approver, proof) {
+  const key = asText(approver);
+  const enrolled = ledger.rows.findLast(
+    (each) =>
+      each.kind === "approver" && each.position < row.position && read(each).data.key === key,
+  );
+  const name = asText(enrolled && read(enrolled).detail.name) || key;
+  const means = proof?.type === "webauthn" ? "a passkey" : "a passphrase";
+  return [el("strong", { title: key }, name), ` with ${means}`];
 }
 
 function prompt(ledger, records) {
@@ -129,19 +165,11 @@ function describeAnswer(ledger, { row, data, detail }) {
   if (row.kind === "lapsed")
     return `An approval was refused: ${LAPSES[asText(data.check)] ?? asText(data.check)}.`;
   if (row.kind === "refused") return row.summary;
-  const key = asText(data.grant?.approver);
-  const enrolled = ledger.rows.findLast(
-    (each) =>
-      each.kind === "approver" && each.position < row.position && read(each).data.key === key,
-  );
-  const name = asText(enrolled && read(enrolled).detail.name) || key;
-  const means = data.proof?.type === "webauthn" ? "a passkey" : "a passphrase";
+  if (row.kind === "withdrawn")
+    return `It needed no answer: ${WHY_WITHDRAWN.get(data.why) ?? asText(data.why)}.`;
+  const signer = signedBy(ledger, row, data.grant?.approver, data.proof);
   const reading = duration(Number(asText(data.grant?.attention?.elapsed_ms)));
-  return [
-    "Approved by ",
-    el("strong", { title: key }, name),
-    ` with ${means}, after ${reading} of reading.`,
-  ];
+  return ["Approved by ", signer, `, after ${reading} of reading.`];
 }
 
 function outcome(ledger, records) {
