@@ -22,6 +22,7 @@ def scratch_user(parent: Path | str = "/var/tmp") -> Iterator[Path]:
         home = Path(folder).resolve()
         (home / "project").mkdir()
         environment = {"HOME": str(home), "GATESEAL_HOME": str(home / ".gateseal")}
+        environment |= {"DBUS_SESSION_BUS_ADDRESS": "", "XDG_RUNTIME_DIR": ""}  # no desktop
         with mock.patch.dict(os.environ, environment), chdir(home / "project"):
             yield home
 

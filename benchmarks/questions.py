@@ -35,12 +35,26 @@ def start_again_inside(traffic: str) -> int:
     return subprocess.call([*root, sys.executable, os.path.abspath(__file__), INSIDE, traffic])
 
 
+def link_work_tree(tree: Path, entry: Path) -> None:
+    notes = {"gitdir": tree / ".git", "commondir": "../..", "HEAD": f"ref: refs/heads/{tree.name}"}
+    for folder in (tree, entry):
+        folder.mkdir(parents=True, exist_ok=True)
+    (tree / ".git").write_text(f"gitdir: {entry}\n")
+    for name, text in notes.items():
+        (entry / name).write_text(f"{text}\n")
+
+
 def make_stand_ins(case: dict) -> None:
     git, given = Path(case["project"], ".git"), case["input"]
     folders = [case["cwd"], os.path.dirname(str(given.get("file_path")))]
     for folder in filter(os.path.isabs, folders + ENTERED.findall(str(given.get("command")))):
         with suppress(OSError):
             os.makedirs(folder, exist_ok=True)
+    # A linked work tree counts as part of its project, so it has to be there once it is made.
+    named = rf"{re.escape(case['project'])}[._]+worktrees/[\w.-]+"
+    for tree in map(Path, re.findall(named, f"{case['cwd']} {json.dumps(given)}")):
+        if "worktree add" not in str(given.get("command")):
+            link_work_tree(tree, git / "worktrees" / tree.name)
     if case["project"] != case["home"]:
         git.mkdir(parents=True, exist_ok=True)
         (git / "HEAD").write_text(f"ref: refs/heads/{case.get('branch') or 'main'}\n")

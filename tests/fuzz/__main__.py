@@ -33,6 +33,7 @@ def main():
     home = Path(tempfile.mkdtemp(prefix="user-", dir=folder))
     (home / "project").mkdir()
     os.environ.update(HOME=str(home), GATESEAL_HOME=str(home / ".gateseal"))
+    os.environ.update(DBUS_SESSION_BUS_ADDRESS="", XDG_RUNTIME_DIR="")  # no desktop
     os.chdir(home / "project")
 
     with atheris.instrument_imports(include=["gateseal"]):

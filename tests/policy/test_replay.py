@@ -118,12 +118,14 @@ def test_what_no_waiver_covers_gets_an_exception_that_works(cli, project):
 @pytest.mark.parametrize("host", ["claude", "codex", "gemini"])
 def test_each_hosts_real_transcript_is_read(cli, project, host):
     (project / "p.toml").write_text(
-        '[rules.own]\ndecision = "deny"\nwhen.input.command = "*exit 3*"'
+        'extends = "coding"\n[rules.own]\ndecision = "deny"\nwhen.input.command = "*exit 3*"'
     )
     path = DATA / "transcripts" / f"{host}.jsonl"
     found = cli.json("policy", "replay", "p.toml", "--transcripts", path)
     assert found["decisions"]["allow"] > 2 and found["skipped"] == 0
     assert {each["rule"]: each["stops"] for each in found["rules"]}["own"] == 1
+    # Codex started a bare `sh`. Its patches are understood, and its typing raises no hook.
+    assert found["decisions"]["ask"] == (1 if host == "codex" else 0)
 
 
 def test_geminis_calls_are_judged_in_the_folder_that_it_notes(cli, user_home, project):

@@ -139,9 +139,8 @@ class Studio:
         # With no approver there is nobody to ask, and the token could enrol one on trust anyway.
         decision = "ask" if self._home.roster().approvers else "allow"
         rule = {"decision": decision, "reason": "This changes the policy.", "once": True}
-        policy = PolicySource(
-            {"rules": {"policy-change": rule}, "approval": self._terms()}
-        ).current()
+        settings = {"approval": self._terms(), "notify": {"desktop": False}}
+        policy = PolicySource({"rules": {"policy-change": rule}, **settings}).current()
         policy.name = "the policy studio's rule for saving"
         action = Action(
             tool=SAVE_TOOL,

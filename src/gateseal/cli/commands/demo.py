@@ -81,7 +81,8 @@ class _Stage:
         (self._project / "README.md").write_text("# Demo\n")
         (self._project / ".env.example").write_text("API_URL=https://example.com\n")
         self.home = Home(folder / ".gateseal").ensure()
-        self._caller = Caller(user_home=str(folder), cycle=None)
+        # With no variables, its holds reach no real desktop.
+        self._caller = Caller(user_home=str(folder), cycle=None, environment={})
         self._keeper = Gatekeeper(self.home, project=str(self._project))
         self._approver = SigningKey.generate()
         enrolment = RosterChange("added", approver_for(self._approver.public))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gateseal import strictjson
 from gateseal.action import Action, parse_action
 from gateseal.approval.waiver import Offer, Seen, Terms
 from gateseal.clock import parse_time
@@ -115,8 +116,11 @@ class Forecast:
         return True
 
 
-def _masked(action: Action) -> dict[str, object]:
-    return {name: mask(value) for name, value in action.input.items() if isinstance(value, str)}
+def _masked(action: Action) -> dict[str, str]:
+    return {
+        name: mask(value if isinstance(value, str) else strictjson.dumps(value))
+        for name, value in action.input.items()
+    }
 
 
 def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | None) -> Iterator[str]:
@@ -129,11 +133,13 @@ def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | Non
             start = transcript.reader.started_in() or os.getcwd()
             for call in transcript.items(ended=True):
                 # A forked conversation repeats the calls of the one that it came from.
-                if not isinstance(call, Call) or call.harmless or (call.session, call.key) in seen:
+                if not isinstance(call, Call) or (call.session, call.key) in seen:
                     continue
                 seen.add((call.session, call.key))
+                if (input := transcript.reader.input_at_hook(call)) is None:
+                    continue
                 try:
-                    action = _action_of(call, transcript.reader.host, start)
+                    action = _action_of(call, input, transcript.reader.host, start)
                     if call.session not in projects:
                         projects[call.session] = find_project(action.cwd, caller.user_home)
                     if not _is_before(call, since):
@@ -148,8 +154,8 @@ def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | Non
             yield str(error)
 
 
-def _action_of(call: Call, host: str, start: str) -> Action:
-    told = {"tool": call.tool, "input": call.input, "cwd": call.cwd or start}
+def _action_of(call: Call, input: object, host: str, start: str) -> Action:
+    told = {"tool": call.tool, "input": input, "cwd": call.cwd or start}
     return parse_action(told | {"session": call.session, "principal": host})
 
 

@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from gateseal.effects.patches import typed_patch
 from gateseal.evidence.transcripts.items import (
@@ -92,6 +93,16 @@ class CodexReader(Reader):
             for folder, depth in places
             for path in folder.glob(f"{depth}rollout-*-{glob.escape(thread)}.jsonl")
         ]
+
+    def input_at_hook(self, call: Call) -> dict[str, Any] | None:
+        match call.tool, call.input:
+            case "write_stdin", _:
+                return None
+            case "apply_patch", {"files": list(files)}:
+                # Of a patch that a script applied, only the names of its files are kept.
+                changes = "".join(f"*** Update File: {file}\n" for file in files)
+                return {"command": f"*** Begin Patch\n{changes}*** End Patch\n"}
+        return super().input_at_hook(call)
 
     def _message(self, key: str, message: Line) -> Iterator[Item]:
         text = prose_in(message, "content")

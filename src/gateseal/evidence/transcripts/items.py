@@ -77,6 +77,10 @@ class Reader(ABC):
     def subagents(self) -> list[Path]:
         """The transcripts of the agents that this one started. Ask after reading."""
 
+    def input_at_hook(self, call: Call) -> dict[str, Any] | None:
+        """As nearly as the transcript tells. None if no hook would have seen the call."""
+        return None if call.harmless else call.input
+
     def started_in(self) -> str:
         """The session's folder, from a host whose calls do not give theirs."""
         return ""
