@@ -266,3 +266,13 @@ def test_a_budget_warns_and_running_out_of_it_does_not_end_the_watch(gate, gate_
         terminal.wait_for(f"Ticket {second}, held")
         terminal.wait_for("Type word")
         terminal.interrupt()
+
+
+def test_a_span_typed_at_the_prompt_is_the_grants_and_a_wrong_one_is_asked_again(gate):
+    with Terminal("approve", ticket_for(gate)) as terminal:
+        terminal.review(verdict="approve 2d")
+        terminal.wait_for("24 h at most")
+        terminal.answer("Type approve or reject:", "approve 12 hours")
+        terminal.wait_for("Give a span")
+        terminal.answer("Type approve or reject:", "approve for 12h")
+    assert "good for one run, within 12 h" in terminal.screen
