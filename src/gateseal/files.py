@@ -4,6 +4,7 @@ import fcntl
 import io
 import json
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +15,21 @@ from gateseal.errors import InputError
 from gateseal.text import decode
 
 KB, MB = 1024, 1024 * 1024
+UNTOUCHED = 946_684_800
+"""The time of a placeholder file, until somebody saves something in it."""
 
 
 def describe_size(size: int) -> str:
     if size >= MB:
         return f"{size / MB:.3g} MB"
     return f"{size / KB:.4g} kB" if size >= KB else f"{size} bytes"
+
+
+def is_placeholder_status(status: os.stat_result) -> bool:
+    """A sandbox marks what it puts on disk for its own sake. See sandbox/cleanup.py."""
+    marks = status.st_mode & (stat.S_ISVTX | stat.S_IRUSR | stat.S_IWGRP | stat.S_IWOTH)
+    is_plain = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
+    return is_plain and marks == stat.S_ISVTX | stat.S_IRUSR and status.st_uid == os.getuid()
 
 
 def open_to_read(path: Path, what: str) -> BinaryIO:

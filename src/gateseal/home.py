@@ -56,6 +56,7 @@ class Home:
         self.checkpoint_key_file = self.path / "keys" / "checkpoint.json"
         self.last_checkpoint_file = self.path / "last.checkpoint"
         self.anchors_folder = self.path / "anchors"
+        self.undo_folder = self.path / "undo"
         self.service_lock_file = self.path / "service.lock"
         self._next_key_file = self.path / "keys" / "record.next.json"
         self._manifest_file = self.path / "home.json"

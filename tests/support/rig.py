@@ -11,6 +11,7 @@ from support.ledgers import verified
 
 POLICY = """
 default = "allow"
+undo = { enabled = false }
 [rules.deploys]
 decision = "ask"
 reason = "It deploys."

@@ -30,10 +30,13 @@ Line = tuple[str, str]
 _PROSE = "agent's own words, unchecked"
 _BY_HAND = "if you run it"
 _BY_HAND_NOTE = "With `approve --run` it runs as you, outside any sandbox."
+_UNDO = "undo"
+_UNDO_NOTE = "A copy is kept first, so `gateseal undo` can bring back what git discards here."
 _SANDBOX_NOTE = "Approving does not widen this run's sandbox: what it hides or locks stays so."
 # These may differ between two tries at the same thing. Every other line has to be equal.
 _INCIDENTAL_NAMES = frozenset(
     {"nonce", "session", "subagent", "project", "policy", "push", "push commit", _BY_HAND, _PROSE}
+    | {_UNDO}
 )
 _LONGEST_GAP = " " * 24
 _ODD_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -66,8 +69,11 @@ class Proposal:
     def stands_for(self, fresh: "Proposal") -> bool:
         """Whether a grant for this is good for the action as it would be proposed now.
 
-        A push has to send the commits that were shown, if any were.
+        A push has to send the commits that were shown, if any were. And a copy that was promised
+        has to be kept.
         """
+        if (_UNDO, _UNDO_NOTE) in self.lines and (_UNDO, _UNDO_NOTE) not in fresh.lines:
+            return False
         return self.identity == fresh.identity and self._pushes in ([], fresh._pushes)
 
     @property
@@ -161,6 +167,9 @@ def render(
             lines += _text_lines("evidence note", evidence.note)
     lines += [("script", f"{_escape(path)} {digest}") for path, digest in sorted(scripts.items())]
     lines += [(name, _escape(text)) for name, text in pushes]
+    discards = [effect for effect in ruling.effects if "git.discard" in effect.risks]
+    if discards and all(effect.kept for effect in discards):
+        lines.append((_UNDO, _UNDO_NOTE))
     if can_be_run:
         lines.append((_BY_HAND, _BY_HAND_NOTE))
     if sandboxed:

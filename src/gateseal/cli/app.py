@@ -40,6 +40,8 @@ _TASKS: Mapping[str, Rows] = {
     "See what happened": [
         ("log", "List the latest records."),
         ("show", "Print one record in full."),
+        ("changes", "List the files that an agent changed."),
+        ("undo", "Put back what an action, a session or a cycle changed."),
         ("report", "Sum up a period, and what in it needs a look."),
         ("ingest", "Seal an agent's transcripts, and find calls that ran ungated."),
         ("erase", "Remove commands, paths and messages from records, for good."),
@@ -113,6 +115,8 @@ def _import_group(command: str) -> typer.Typer:
             from gateseal.cli.commands.approve import app
         case "approver":
             from gateseal.cli.commands.approver import app
+        case "changes" | "undo":
+            from gateseal.cli.commands.undo import app
         case "check":
             from gateseal.cli.commands.check import app
         case "checkpoint" | "prove":

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,11 @@ ApproverOption = Annotated[
 
 _AGO = re.compile(r"(\d{1,6}) ?([smhdw])", re.ASCII)
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def command_line(home: Path | None, *words: str) -> str:
+    """A command for the user to run next, in the home that they named."""
+    return shlex.join(["gateseal", *words, *(("--home", str(home)) if home else ())])
 
 
 def parse_moment(text: str, option: str) -> int:

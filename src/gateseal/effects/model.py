@@ -70,6 +70,16 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     risks: tuple[str, ...] = ()
     note: str = ""
     """A few words for a person on why it carries its risks."""
+    kept: bool | None = None
+    """The gate fills it in. True if undo will hold the git work that this discards, and False if
+    this destroys a file that undo cannot keep."""
+
+    @property
+    def may_change_files(self) -> bool:
+        """A program or tool with any risk is one whose own code decides what it does."""
+        if self.kind in ("run", "call"):
+            return bool(self.risks)
+        return self.kind in ("write", "delete", "launch")
 
     def describe(self) -> str:
         subject = self.path or self.program or self.host

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.ledger.details import excerpt
@@ -9,6 +11,7 @@ from gateseal.ledger.erasure import Span, spans_of
 from gateseal.ledger.kinds import Erased
 from gateseal.store.rows import Selection
 from gateseal.text import count_of
+from gateseal.undo.journal import BEGUN_IN, Journal
 
 Choice = Literal["record", "session", "age"]
 
@@ -25,6 +28,8 @@ def erasable(home: Home, by: Choice, selections: list[Selection]) -> list[int]:
 def erase(home: Home, by: Choice, selections: list[Selection], reason: str = "") -> list[int]:
     """Returns the records erased. The files are scrubbed even if there are none, so that
     running it again finishes an erasure that was cut short."""
+    # The copies go first, while the records still say which session they are of.
+    Journal(home).erase(_spans_selected(home, selections))
     with home.writer.entry() as entry:
         chosen = erasable(home, by, selections)
         spans = spans_of(chosen)
@@ -42,6 +47,18 @@ def erase(home: Home, by: Choice, selections: list[Selection], reason: str = "")
             "Then run this command again."
         ) from None
     return chosen
+
+
+def _spans_selected(home: Home, selections: list[Selection]) -> list[Span]:
+    """An outcome stands for its action, since it is the outcome that names what changed."""
+    if not home.undo_folder.exists():
+        return []
+    selected = set()
+    for selection in selections:
+        for record in home.store.records(replace(selection, details=False)):
+            body = record.read_body()
+            selected.add(body.data[BEGUN_IN[body.kind]] if body.kind in BEGUN_IN else body.seq)
+    return spans_of(sorted(selected))
 
 
 def _summary(spans: list[Span], by: Choice, reason: str) -> str:

@@ -20,8 +20,10 @@ from gateseal.files import MB, describe_size
 from gateseal.home import Home
 from gateseal.keys import custody
 from gateseal.policy import Policy, PolicySource
+from gateseal.policy.settings import UndoSettings
 from gateseal.store.rows import Selection
 from gateseal.text import count_of
+from gateseal.undo.copies import Copies
 
 Status = Literal["ok", "warning", "problem"]
 
@@ -159,3 +161,29 @@ def _exposure(path: Path, forbidden: int, verb: str) -> Iterator[Finding]:
         message = f"Other users can {verb} {path} (mode {status.st_mode & 0o777:o})."
         fix = f"Run: chmod {700 if path.is_dir() else 600} {quoted}"
         yield Finding("modes", "problem", message, fix)
+
+
+def check_undo(home: Home, settings: UndoSettings) -> Finding:
+    if not settings.enabled:
+        return Finding("undo", "ok", "The policy has switched it off, so nothing is kept.")
+    copies = Copies(home.undo_folder)
+    limits = f"{settings.store_megabytes:,} MB for {count_of(settings.days, 'day')}"
+    if not home.undo_folder.exists():
+        return Finding("undo", "ok", f"Nothing is kept yet. It may keep {limits}.")
+    try:
+        with copies.turn():
+            actions, unkept = copies.counts()
+            size, room = copies.size(), copies.room_on_disk()
+    except HomeError as error:
+        fix = f"Calls that change files are blocked. To start afresh, delete {home.undo_folder}."
+        return Finding("undo", "problem", str(error), fix)
+    state = f"It holds {describe_size(size)} for {count_of(actions, 'action')}, of {limits}."
+    if room <= 0:
+        return Finding(
+            "undo", "problem", f"{state} The disk is too full for more.", "Free some space."
+        )
+    if unkept:
+        message = f"{state} It has no copy of {count_of(unkept, 'file')}: too large, or unreadable."
+        fix = "To keep more, raise file_megabytes and store_megabytes under [undo] in the policy."
+        return Finding("undo", "warning", message, fix)
+    return Finding("undo", "ok", state)

@@ -6,6 +6,7 @@ from gateseal.clock import SECOND, format_time
 from gateseal.gate import definitions, messages, repeats, tickets
 from gateseal.gate.interface import Answer
 from gateseal.gate.judge import Judged, overruled, rule_names
+from gateseal.gate.keeping import NotKept
 from gateseal.gate.waivers import still_stands
 from gateseal.ledger.kinds import Allowed, AllowedByGrant, AllowedByPass, Denied
 from gateseal.policy import Reason, Ruling
@@ -69,12 +70,15 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
 
 def _release(entry: Entry, call: Judged, record: Allowed) -> Answer:
     """Whatever has to happen before any action runs belongs here, whichever step released it."""
+    # Keeping is too slow for this lock. So all of this is rolled back, a spent grant included.
+    if call.keeping.is_owed:
+        raise NotKept
     for quota in call.ruling.quotas:
         expires = None if quota.seconds is None else entry.now + quota.seconds * SECOND
         entry.store.charge(quota.counter, entry.now, expires)
     seq = call.seal(entry, record)
     if call.caller.reports_back:
-        repeats.expect_report(entry, call.action, seq)
+        repeats.expect_report(entry, call.action, seq, call.keeping.is_done)
         if call.is_final:
             repeats.expect_prompt(entry, call, seq)
     return Answer(replace(call.ruling, decision="allow"), seq, final=call.is_final)

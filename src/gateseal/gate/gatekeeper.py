@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from gateseal.gate import definitions, messages, outcomes, presence, repeats, ti
 from gateseal.gate.admit import WaiverEnded, settle, within_limits
 from gateseal.gate.interface import Answer, Caller, Delivery, Match, Result
 from gateseal.gate.judge import FAULT_RULE, Judged, fault_ruling, judge, surroundings_for
+from gateseal.gate.keeping import KeepingFailed, NotKept, changes_of
 from gateseal.gate.outcomes import Journal
 from gateseal.gate.session import Sessions
 from gateseal.gate.waivers import InForce, in_force
@@ -29,6 +30,9 @@ from gateseal.store.base import SharedStore
 from gateseal.store.tickets import State, Ticket
 from gateseal.store.working import Topic
 from gateseal.store.writer import Entry
+
+if TYPE_CHECKING:
+    from gateseal.undo.journal import Changed
 
 _NO_ACTION = Action(tool="", cwd="")
 _SEALED_POLICIES = Topic("policy", int)
@@ -54,7 +58,9 @@ class Gatekeeper:
         self._cycle = cycle
         self._sessions = Sessions(home, project)
         self._used_policy: Policy | None = None
-        self._unsealed: deque[tuple[int, Action, Result]] = deque()
+        self._unsealed: deque[tuple[int, Action, Result, Changed | None]] = deque()
+        self._kept: set[int] = set()
+        """The releases that `finish` has yet to look at the changes of."""
 
     @property
     def serves_a_launch(self) -> bool:
@@ -67,7 +73,13 @@ class Gatekeeper:
         project = self._sessions.find(action.session, action.cwd, caller.user_home).project
         action = definitions.bind(store, action, caller.definition)
         surroundings = surroundings_for(self.home, policy, caller, project)
-        ruling = judge(policy, action, surroundings, lambda _: self._waivers(project, action))
+        ruling = judge(
+            policy,
+            action,
+            surroundings,
+            lambda _: self._waivers(project, action),
+            hosted=caller.is_hosted,
+        )
         return within_limits(ruling, store, clock.now())
 
     def admit(self, action: Action, caller: Caller) -> Answer:
@@ -161,8 +173,20 @@ class Gatekeeper:
         )
         return list(found)
 
-    def _try(self, policy: Policy, action: Action, caller: Caller, waited_on: str | None) -> Answer:
+    def _try(
+        self,
+        policy: Policy,
+        action: Action,
+        caller: Caller,
+        waited_on: str | None,
+        *,
+        is_due: bool = False,
+    ) -> Answer:
         call = self._judge(policy, action, caller)
+        cycle = call.grounds["cycle"]
+        # A held call is kept only when it turns out to be released.
+        if call.ruling.decision == "allow" or (is_due and call.ruling.decision == "ask"):
+            call.keeping.keep(self.home, action, cycle)
         answer, first_new = None, 0
         try:
             with self._transaction(policy) as entry:
@@ -173,6 +197,8 @@ class Gatekeeper:
                 repeats.note_answer(entry, call, answer)
         except WaiverEnded:
             return self._try(policy, action, caller, waited_on)
+        except NotKept:
+            return self._try(policy, action, caller, waited_on, is_due=True)
         except Undelivered:
             # The release will reach the ledger, but the caller is refused. One that can send its
             # request again may still be given it.
@@ -180,6 +206,8 @@ class Gatekeeper:
             if answer and is_new_release and caller.delivery.nonce is None:
                 self.finish_soon(answer.seq, action, Result("abandoned"))
             raise
+        if answer.decision == "allow" and call.keeping.is_done:
+            self._begin(call, answer.seq)
         if answer.ticket:
             presence.forget_callers(self.home, answer.ticket)
         if answer.ticket and (opened := self._opened(answer.ticket, answer.seq, first_new)):
@@ -188,6 +216,21 @@ class Gatekeeper:
             with suppress(Exception):  # The decision is sealed, and no notifier changes it.
                 notify(self.home, policy.settings.notify, opened, caller.environment)
         return answer
+
+    def _begin(self, call: Judged, seq: int) -> None:
+        try:
+            call.keeping.begin(self.home, call.action, seq, call.grounds["cycle"])
+        except KeepingFailed:
+            self.finish_soon(seq, call.action, Result("abandoned"))
+            raise
+        if not call.caller.reports_back:
+            self._kept.add(seq)
+
+    def _changes_of(self, decided: int) -> "Changed | None":
+        if decided not in self._kept:
+            return None
+        self._kept.discard(decided)
+        return changes_of(self.home, decided)
 
     def _opened(self, id: str, seq: int, first_new: int) -> Ticket | None:
         ticket = self.home.store.ticket(id, clock.now())
@@ -232,11 +275,12 @@ class Gatekeeper:
     # Outcomes
 
     def finish(self, decided: int, action: Action, result: Result) -> int:
+        changed = self._changes_of(decided)
         with self._transaction() as entry:
-            return outcomes.seal_outcome(entry, decided, action, result)
+            return outcomes.seal_outcome(entry, decided, action, result, changed)
 
     def finish_soon(self, decided: int, action: Action, result: Result) -> None:
-        self._unsealed.append((decided, action, result))
+        self._unsealed.append((decided, action, result, self._changes_of(decided)))
 
     def flush(self) -> None:
         if self._unsealed:
@@ -244,8 +288,10 @@ class Gatekeeper:
                 pass
 
     def finish_call(self, executed: Action, result: Result, caller: Caller) -> Match:
+        awaited = repeats.next_awaited(self.home.store, executed, clock.now())
+        changed = changes_of(self.home, awaited.decided) if awaited and awaited.is_kept else None
         with self._transaction() as entry:
-            return outcomes.seal_report(entry, executed, result, caller.delivery)
+            return outcomes.seal_report(entry, executed, result, caller.delivery, changed)
 
     def require_released(self, seq: int) -> None:
         """For a `seq` that comes from outside. A run may report only on its own actions."""

@@ -44,6 +44,7 @@ def revive(home: Home, ticket: Ticket) -> Revived | None:
         copies=held.surroundings.copies if presence.presence_of(home, ticket) != "gone" else (),
         sandboxed=held.sandboxed,
         patience=0,
+        for_a_host=held.hosted,
     )
     action = replace(held.action, input=proposal_of(ticket, home.store.proposal(ticket.id)).input)
     keeper = Gatekeeper(home, PolicySource(held.policy), project=ticket.project)

@@ -85,6 +85,13 @@ class Caller(Struct, frozen=True, kw_only=True):
     """The outcome will come through `finish_call`, perhaps from another process."""
     definition: str | None = None
     """The tool's definition as its server now gives it, as JSON with sorted keys."""
+    for_a_host: bool = False
+    """It is no hook, but stands for a host's session: a launch, or a held call run by hand."""
+
+    @property
+    def is_hosted(self) -> bool:
+        """A host's whole project is kept for undo. A program gets only the paths that it names."""
+        return self.reports_back or self.for_a_host
 
 
 class Answer(Struct, frozen=True):

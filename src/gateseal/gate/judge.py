@@ -26,6 +26,7 @@ from gateseal.effects.tools import shell_command_of
 from gateseal.files import KB
 from gateseal.gate.bindings import push_lines, script_digests
 from gateseal.gate.interface import Caller
+from gateseal.gate.keeping import Keeping
 from gateseal.gate.session import Session
 from gateseal.gate.waivers import InForce, offer_for
 from gateseal.home import Home
@@ -102,7 +103,7 @@ class Judged:
         self.surroundings = surroundings_for(home, policy, caller, session.project)
         self.policy_is_fixed = policy_is_fixed
         self._project = session.project
-        plain = _decide(policy, action, self.surroundings)
+        plain, self.keeping = _decide(policy, action, self.surroundings, caller.is_hosted)
         self.ruling, self.waivers = _with_waivers(
             plain, policy, action, session.project, find_waivers
         )
@@ -223,14 +224,19 @@ def judge(
     action: Action,
     surroundings: Surroundings,
     find_waivers: Callable[[str], Sequence[InForce]] = lambda _: (),
+    *,
+    hosted: bool = True,
 ) -> Ruling:
-    plain = _decide(policy, action, surroundings)
+    plain, _ = _decide(policy, action, surroundings, hosted)
     return _with_waivers(plain, policy, action, surroundings.project, find_waivers)[0]
 
 
-def _decide(policy: Policy, action: Action, surroundings: Surroundings) -> Ruling:
-    effects = effects_of(action, surroundings)
-    return decide(policy, action, effects, surroundings, project_policy(surroundings.project))
+def _decide(
+    policy: Policy, action: Action, surroundings: Surroundings, hosted: bool
+) -> tuple[Ruling, Keeping]:
+    keeping = Keeping(policy, effects_of(action, surroundings), surroundings, hosted)
+    own_rules = project_policy(surroundings.project)
+    return decide(policy, action, keeping.effects, surroundings, own_rules), keeping
 
 
 def _with_waivers(

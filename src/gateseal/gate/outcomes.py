@@ -1,7 +1,7 @@
 """What is sealed after a decision: outcomes, and the observations of the bundled agents."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateseal.action import Action
 from gateseal.gate import repeats
@@ -12,6 +12,9 @@ from gateseal.ledger.masking import mask_value
 from gateseal.ledger.records import Labels
 from gateseal.store.working import WorkingState
 from gateseal.store.writer import Entry
+
+if TYPE_CHECKING:
+    from gateseal.undo.journal import Changed
 
 _NO_LABELS = Labels()
 
@@ -33,9 +36,25 @@ class Journal:
         return self._entry.seal(data, detail, labels)
 
 
-def seal_outcome(entry: Entry, decided: int, action: Action, result: Result) -> int:
-    data = Finished(decided=decided, outcome=result.outcome)
-    return entry.seal(data, _describe(result), labels_of(action))
+def seal_outcome(
+    entry: Entry,
+    decided: int,
+    action: Action,
+    result: Result,
+    changed: "Changed | None" = None,
+    *,
+    input_changed: bool = False,
+) -> int:
+    data = Finished(
+        decided=decided,
+        outcome=result.outcome,
+        input_changed=input_changed,
+        changes=changed.paths if changed else None,
+    )
+    detail = _exposed(action, result) if input_changed else _describe(result)
+    if changed:
+        detail["changed"] = changed.detail
+    return entry.seal(data, detail, labels_of(action))
 
 
 def cut_short(round: Round) -> Result:
@@ -44,26 +63,29 @@ def cut_short(round: Round) -> Result:
     return Result("unknown", error="Its next round had to be judged afresh.", facts=facts)
 
 
-def seal_report(entry: Entry, executed: Action, result: Result, delivery: Delivery) -> Match:
+def seal_report(
+    entry: Entry, executed: Action, result: Result, delivery: Delivery, changed: "Changed | None"
+) -> Match:
     """Seal what a host says that it ran. Where that was not what was judged, keep what it was."""
     match = repeats.earlier_match(entry, executed, delivery)
     if match is None:
-        match = _seal_against_release(entry, executed, result)
+        match = _seal_against_release(entry, executed, result, changed)
         repeats.note_match(entry, executed, delivery, match)
     return match
 
 
-def _seal_against_release(entry: Entry, executed: Action, result: Result) -> Match:
+def _seal_against_release(
+    entry: Entry, executed: Action, result: Result, changed: "Changed | None"
+) -> Match:
     awaited = repeats.take_awaited(entry, executed)
     if awaited is None:
         entry.seal(Ungated(outcome=result.outcome), _exposed(executed, result), labels_of(executed))
         return "ungated"
-    if awaited.fingerprint == repeats.fingerprint(executed):
-        seal_outcome(entry, awaited.decided, executed, result)
-        return "as judged"
-    data = Finished(decided=awaited.decided, outcome=result.outcome, input_changed=True)
-    entry.seal(data, _exposed(executed, result), labels_of(executed))
-    return "changed"
+    differs = awaited.fingerprint != repeats.fingerprint(executed)
+    # Two reports of calls that look alike may have come at once, and both looked at the first.
+    changed = changed if changed and changed.seq == awaited.decided else None
+    seal_outcome(entry, awaited.decided, executed, result, changed, input_changed=differs)
+    return "changed" if differs else "as judged"
 
 
 def _describe(result: Result) -> dict[str, Any]:

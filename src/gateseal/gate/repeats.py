@@ -28,7 +28,7 @@ from gateseal.gate import definitions
 from gateseal.gate.interface import Answer, Delivery, Match, Round
 from gateseal.gate.judge import Judged, Question, rule_names
 from gateseal.policy import Ruling
-from gateseal.store.working import Topic
+from gateseal.store.working import Topic, WorkingState
 from gateseal.store.writer import Entry
 from gateseal.text import sha256
 
@@ -191,14 +191,21 @@ class Awaited(Struct, frozen=True, array_like=True):
 
     decided: int
     fingerprint: str
+    is_kept: bool = False
 
 
 _AWAITED = Topic("call", list[Awaited])
 _REPORTS: Topic[Match] = Topic("report", Match)  # type: ignore[arg-type]
 
 
-def expect_report(entry: Entry, action: Action, decided: int) -> None:
-    _await(entry, action, [*_awaited(entry, action), Awaited(decided, fingerprint(action))])
+def expect_report(entry: Entry, action: Action, decided: int, is_kept: bool) -> None:
+    release = Awaited(decided, fingerprint(action), is_kept)
+    _await(entry, action, [*_awaited(entry, action), release])
+
+
+def next_awaited(store: WorkingState, executed: Action, now: int) -> Awaited | None:
+    """What `take_awaited` would give, for the work that is too slow for its transaction."""
+    return next(iter(store.recall(_AWAITED, _report_key(executed), now) or ()), None)
 
 
 def take_awaited(entry: Entry, executed: Action) -> Awaited | None:

@@ -54,6 +54,7 @@ class HeldCall(Struct, frozen=True):
     policy: str | None
     fixed_policy: str | None
     """The policy's hash, if its caller keeps to that whatever becomes of the file."""
+    hosted: bool = False
 
 
 HELD_CALLS = Topic("held call", HeldCall)
@@ -146,6 +147,7 @@ def hold(entry: Entry, call: Judged, question: Question) -> tuple[int, Ticket] |
         sandboxed=call.caller.sandboxed,
         policy=call.policy.origin,
         fixed_policy=call.policy.hash if call.policy_is_fixed else None,
+        hosted=call.caller.is_hosted,
     )
     entry.store.remember(HELD_CALLS, ticket.id, kept, ticket.expires + DAY)
     return seq, ticket

@@ -122,6 +122,7 @@ def _check_ledger(home: Home, policy: Policy | None) -> Iterator[Finding]:
     yield from home_checks.check_approvers(home)
     if policy and ledger.status == "ok":
         yield from home_checks.check_anchors(anchoring_status(home, policy.settings.anchor))
+        yield home_checks.check_undo(home, policy.settings.undo)
 
 
 def _check_project_policy(places: Places) -> Iterator[Finding]:

@@ -170,6 +170,25 @@ class Refused(Data, frozen=True, kw_only=True):
     ticket: str | None = None
 
 
+# Undo
+
+
+class Undo(Data, frozen=True, kw_only=True):
+    """A person is about to put back what these records' actions changed."""
+
+    kind = "undo"
+    records: list[Span]
+    paths: int
+    forced: bool = False
+
+
+class Undone(Data, frozen=True, kw_only=True):
+    kind = "undone"
+    undo: int
+    outcome: Outcome
+    changes: int | None = None
+
+
 # Observations. None of these can release anything, or change who may.
 
 
@@ -182,6 +201,8 @@ class Finished(Observation, frozen=True, kw_only=True):
     decided: int
     outcome: Outcome
     input_changed: bool = False
+    changes: int | None = None
+    """How many were seen. With this, the detail's `changed` is the gate's own word."""
 
     # Of a write that went through the outbox.
     intended: int | None = None

@@ -9,6 +9,7 @@ from gateseal.approval.waiver import Waiver
 from gateseal.errors import GatesealError, VerificationError
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.records import Record
+from gateseal.text import count_of
 
 _WHY_WITHDRAWN = {
     "cancelled": "its call was cancelled",
@@ -51,6 +52,14 @@ def _headline(record: Record) -> tuple[str, str]:
             return data["decision"], _action(detail.get("action")) + _grounds(data, detail)
         case "finished":
             return data["outcome"], _outcome(data, detail)
+        case "undo":
+            spans = (
+                f"{first}-{last}" if last > first else str(first) for first, last in data["records"]
+            )
+            forced = ", by force" if "forced" in data else ""
+            return "undo", f"{count_of(data['paths'], 'path')} of {', '.join(spans)}{forced}"
+        case "undone":
+            return data["outcome"], _outcome(data | {"decided": data["undo"]}, detail)
         case "ungated":
             return "ungated", f"{_action(detail.get('executed'))} ran without a decision"
         case "approved":
@@ -89,6 +98,8 @@ def _action(told: dict[str, Any] | None) -> str:
 
 def _outcome(data: dict[str, Any], detail: dict[str, Any]) -> str:
     text = f"outcome of {data['decided']}"
+    if "changes" in data:
+        text += f", {count_of(data['changes'], 'change')}"
     if "input_changed" in data:
         text += f", BUT RAN {_action(detail.get('executed'))}"
     remark = detail.get("error") or detail.get("summary")

@@ -398,6 +398,11 @@ KEYS: dict[str, Key] = {
         lambda wanted: Fact(lambda effect, _: effect.recursive in wanted),
         (bool,),
     ),
+    "kept": Key(
+        "True for git work that undo will hold; false for a file that is too large for undo.",
+        lambda wanted: Fact(lambda effect, _: effect.kept in wanted),
+        (bool,),
+    ),
     "cost_above": Key(
         "The action's declared cost is above this many cents.",
         lambda caps: Fact(lambda _, scene: scene.action.cost_cents > min(caps)),

@@ -178,6 +178,31 @@ class CredentialSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ]
 
 
+class UndoSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What is kept before an action, so that `gateseal undo` can put it back."""
+
+    enabled: Annotated[bool, Meta(description="Whether anything is kept.")] = True
+    leave_out: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^(\*/)?[^/*\x00]+$", max_length=255)], ...],
+        Meta(
+            description="Folders that can be made again: a NAME, or */NAME for any that holds it."
+        ),
+    ] = (
+        *("node_modules", "__pycache__", "build", "dist", "target", ".tox", ".nox", ".gradle"),
+        *(".next", ".nuxt", ".turbo", ".parcel-cache", "*/pyvenv.cfg", "*/CACHEDIR.TAG"),
+    )
+    file_megabytes: Annotated[
+        int, Meta(ge=1, le=1_000_000, description="The largest file that is kept.")
+    ] = 256
+    store_megabytes: Annotated[
+        int, Meta(ge=4, le=10_000_000, description="The most that all copies may take.")
+    ] = 4096
+    days: Annotated[int, Meta(ge=1, le=3650, description="How long a change can be undone.")] = 14
+    projects_for_programs: Annotated[
+        bool, Meta(description="Keep as much for `Gate` and the MCP proxy as for a host's hooks.")
+    ] = False
+
+
 class WitnessSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """A witness that speaks C2SP tlog-witness."""
 
@@ -222,6 +247,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     launch: LaunchSettings = LaunchSettings()
     isolate: IsolateSettings = IsolateSettings()
     credentials: dict[str, CredentialSettings] = {}
+    undo: UndoSettings = UndoSettings()
     anchor: AnchorSettings = AnchorSettings()
 
     def without_secrets(self) -> "Settings":

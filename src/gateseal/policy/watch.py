@@ -35,8 +35,13 @@ def settled_stamp(path: str) -> Stamp | None:
     taken = stamp(path)
     if not taken:
         return None
-    tick = _FINE_TICK_NS if taken[0] % 10_000_000 else _COARSE_TICK_NS
-    return taken if abs(now - taken[0]) > tick else None
+    return taken if is_settled(taken[0], now) else None
+
+
+def is_settled(changed_ns: int, now_ns: int) -> bool:
+    """Whether another change would be sure to leave another time."""
+    tick = _FINE_TICK_NS if changed_ns % 10_000_000 else _COARSE_TICK_NS
+    return abs(now_ns - changed_ns) > tick
 
 
 class Listing(NamedTuple):

@@ -18,26 +18,22 @@ from pathlib import Path
 
 from gateseal import locks
 from gateseal.errors import GatesealError
+from gateseal.files import UNTOUCHED, is_placeholder_status
 
-_UNTOUCHED = 946_684_800
-"""The time of a placeholder file, until somebody saves something in it."""
 _POLL_SECONDS = 0.005
 
 
 def is_placeholder(path: Path) -> bool:
     try:
-        status = path.lstat()
+        return is_placeholder_status(path.lstat())
     except OSError:
         return False
-    marks = status.st_mode & (stat.S_ISVTX | stat.S_IRUSR | stat.S_IWGRP | stat.S_IWOTH)
-    is_plain = stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)
-    return is_plain and marks == stat.S_ISVTX | stat.S_IRUSR and status.st_uid == os.getuid()
 
 
 def is_unused(path: Path) -> bool:
     """A placeholder in which nobody has saved anything, or one that has just gone."""
     try:
-        return is_placeholder(path) and (path.is_dir() or path.lstat().st_mtime == _UNTOUCHED)
+        return is_placeholder(path) and (path.is_dir() or path.lstat().st_mtime == UNTOUCHED)
     except FileNotFoundError:
         return True
 
@@ -94,7 +90,7 @@ def _make(path: Path, content: bytes | None) -> bool:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o1644), "wb", 0) as file:
             if file.write(content):
                 os.fsync(file.fileno())  # git refuses a repository whose `commondir` is empty
-            os.utime(file.fileno(), (_UNTOUCHED, _UNTOUCHED))
+            os.utime(file.fileno(), (UNTOUCHED, UNTOUCHED))
     except FileExistsError:
         return False
     return True
@@ -105,7 +101,7 @@ def _remove_unless_used(path: Path, descriptor: int) -> None:
     entries = list(path.iterdir()) if stat.S_ISDIR(status.st_mode) else None
     if entries == []:
         path.rmdir()
-    elif entries is None and status.st_mtime == _UNTOUCHED:
+    elif entries is None and status.st_mtime == UNTOUCHED:
         path.unlink()
     elif not any(map(is_placeholder, entries or ())):
         os.fchmod(descriptor, stat.S_IMODE(status.st_mode) & ~stat.S_ISVTX)  # now it is the user's

@@ -89,7 +89,9 @@ class Launcher:
             self._plan()
         except CannotIsolate as fault:
             return Cycle(self._keeper.refuse(fault, action))
-        caller = Caller(on_wait=lambda ticket: self._tell(f"waiting for approval of {ticket}."))
+        caller = Caller(
+            for_a_host=True, on_wait=lambda ticket: self._tell(f"waiting for approval of {ticket}.")
+        )
         answer = self._keeper.admit(action, caller)
         if answer.decision != "allow":
             return Cycle(answer)

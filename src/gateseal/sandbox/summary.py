@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, field
 
 from gateseal import strictjson
+from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Host
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.records import Record
 from gateseal.policy.settings import HookSettings
 from gateseal.store.rows import Selection
-from gateseal.text import sha256, shorten
+from gateseal.text import count_of, sha256, shorten
+from gateseal.undo.history import Choice, History
+from gateseal.undo.journal import Journal
 
 _MOST_IN_A_PART = 5
 _LONGEST_CALL = 100
@@ -38,11 +42,19 @@ class Summary(Struct):
     """Released, but no outcome came. That is all that any host tells of a call that it refuses."""
     boundary: Counter[str] = field(default_factory=Counter)
     notes: list[str] = []
+    changes: Counter[str] = field(default_factory=Counter)
+    """Paths, by what happened to them."""
 
-    def lines(self, approve: Callable[[str], str]) -> Iterator[tuple[str, str]]:
-        """Each with its label, if it starts a part. `approve` gives a ticket's command."""
+    def lines(
+        self, approve: Callable[[str], str], review: Callable[[str], str]
+    ) -> Iterator[tuple[str, str]]:
+        """Each with its label, if it starts a part.
+
+        `approve` gives a ticket's command, and `review` spells out a command for this cycle.
+        """
         parts = {
             "ran": [self._what_ran()],
+            "changed": self._what_changed(review),
             "refused": _few(self.refused),
             "held": self._what_is_held(approve),
             "not run": self._what_was_not_run(),
@@ -58,6 +70,16 @@ class Summary(Struct):
         tools = ", ".join(f"{n} {tool}" for tool, n in self.ran.most_common(_MOST_IN_A_PART))
         failed = f"; {self.failed} failed" if self.failed else ""
         return f"{total} call{'s' * (total != 1)} ({tools}){failed}"
+
+    def _what_changed(self, review: Callable[[str], str]) -> list[str]:
+        if not self.changes:
+            return []
+        counts = ", ".join(f"{n:,} {word}" for word, n in sorted(self.changes.items()))
+        return [
+            f"{count_of(self.changes.total(), 'path')} ({counts})",
+            f"  To see them: {review('changes')} --diff",
+            f"  To put them back: {review('undo')}",
+        ]
 
     def _what_is_held(self, approve: Callable[[str], str]) -> list[str]:
         lines = []
@@ -106,6 +128,11 @@ def summarise(home: Home, cycle: int, finished: int, hooks: HookSettings) -> Sum
             summary.ran[call.tool] += 1  # only hooks are bound to report
         elif call.fingerprint not in reported:  # or it came twice, or ran at a later try
             summary.not_run.append(call)
+    journal = Journal(home)
+    if journal.copies.exists:
+        with suppress(HomeError), journal.copies.turn():  # `doctor` tells of a damaged store.
+            history = History(home, journal, Choice(cycle=cycle), look=False)
+            summary.changes.update(change.word for change in history.net())
     return summary
 
 

@@ -23,8 +23,8 @@ class Connection:
     That queues writers fairly, and keeps clear of the WAL-reset race in SQLite before 3.51.3.
     """
 
-    def __init__(self, path: Path, syncing: bool) -> None:
-        self.path = path
+    def __init__(self, path: Path, syncing: bool, what: str = "The ledger") -> None:
+        self.path, self._what = path, what
         self._synchronous = "synchronous=FULL" if syncing else "synchronous=NORMAL"
         self._file, self._folder = str(path), str(path.parent)
         self._mutex = threading.RLock()
@@ -143,7 +143,7 @@ class Connection:
 
     def _fault(self, error: Exception) -> HomeError:
         if isinstance(error, FileNotFoundError):
-            return HomeError(f"The ledger {self.path} is missing. Restore it from a backup.")
+            return HomeError(f"{self._what} {self.path} is missing. Restore it from a backup.")
         if isinstance(error, TimeoutError):
             return HomeError(
                 f"Another process has kept {self.path} locked for {LOCK_TIMEOUT_SECONDS} s. "
@@ -152,7 +152,7 @@ class Connection:
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
             return Unreachable(
-                f"The ledger {self.path} cannot be used: {error}. "
+                f"{self._what} {self.path} cannot be used: {error}. "
                 "Check the home's permissions, or work on a copy of it."
             )
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
@@ -161,7 +161,7 @@ class Connection:
             advice = "Restore it from a backup."
         else:
             advice = "Run `gateseal doctor`."
-        return HomeError(f"The ledger {self.path} cannot be used: {error}. {advice}")
+        return HomeError(f"{self._what} {self.path} cannot be used: {error}. {advice}")
 
 
 # Held here so that the garbage collector never closes one outside the lock.
@@ -169,10 +169,10 @@ _connections: dict[Path, Connection] = {}
 _registry_mutex = threading.Lock()
 
 
-def connect(path: Path, *, syncing: bool = True) -> Connection:
+def connect(path: Path, *, syncing: bool = True, what: str = "The ledger") -> Connection:
     """This process's one connection to a database."""
     with _registry_mutex:
-        connection = _connections.pop(path) if path in _connections else Connection(path, syncing)
+        connection = _connections.pop(path, None) or Connection(path, syncing, what)
         _connections[path] = connection
         idle = list(_connections.values())[:-_MOST_OPEN]
     for each in idle:

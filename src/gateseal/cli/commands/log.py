@@ -3,8 +3,9 @@
 import heapq
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -35,7 +36,10 @@ _Found = tuple[Record, str | None]
 
 
 class _Source:
-    def __init__(self, ledger: Ledger, gate: str | None) -> None:
+    def __init__(
+        self, ledger: Ledger, gate: str | None, wanted: Callable[[Record], bool] | None
+    ) -> None:
+        self._is_wanted = wanted
         self.gate = gate
         self._ledger = ledger
         self._read = 0
@@ -44,7 +48,7 @@ class _Source:
         start, self._read = self._read, self._ledger.size()
         selection = msgspec.structs.replace(wanted, start=start, end=self._read)
         found = self._ledger.records(selection, newest_first=newest_first)
-        return ((record, self.gate) for record in found)
+        return ((record, self.gate) for record in filter(self._is_wanted, found))
 
 
 @app.command()
@@ -55,6 +59,10 @@ def log(
     ] = None,
     tool: Annotated[
         str | None, typer.Option(metavar="GLOB", help="Only this tool, such as 'mcp:*'.")
+    ] = None,
+    path: Annotated[
+        Path | None,
+        typer.Option("--path", metavar="PATH", help="Only what touched this file or folder."),
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From 2026-12-25T09:00, or 2h or 7d ago.")
@@ -75,8 +83,13 @@ def log(
     """List the latest records. This verifies nothing; `verify` does."""
     gate_home = Home(home)
     members = chosen_members(gate_home, everyone, key)
-    sources = [_Source(each.ledger, each.pin.name) for each in members or ()]
-    sources = sources or [_Source(gate_home.store, None)]
+    ledgers: list[tuple[Ledger, str | None]] = [
+        (each.ledger, each.pin.name) for each in members or ()
+    ]
+    sources = [
+        _Source(ledger, name, None if path is None else _touching(gate_home, ledger, path))
+        for ledger, name in ledgers or [(gate_home.store, None)]
+    ]
     wanted = Selection(
         session=session,
         decision=decision,
@@ -128,6 +141,12 @@ def say_record(record: Record) -> None:
         say(line)
     for line in _outline({"detail": detail} if detail else {}, 1):
         say(line)
+
+
+def _touching(home: Home, ledger: Ledger, path: Path) -> Callable[[Record], bool]:
+    from gateseal.undo.touches import Touches
+
+    return Touches(home, ledger, str(path)).__contains__
 
 
 def _unread(

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +14,7 @@ from gateseal.cli.options import (
     HomeOption,
     JsonOption,
     PolicyOption,
+    command_line,
 )
 from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
@@ -105,7 +105,11 @@ def run(
         raise typer.Exit(EXIT_FOR_DECISION[cycle.answer.decision])
     tell(f"sealed as records {cycle.answer.seq} and {cycle.finished} ({cycle.outcome}).")
     if cycle.summary and not quiet:
-        for label, line in cycle.summary.lines(lambda ticket: _approval_of(ticket, home)):
+        lines = cycle.summary.lines(
+            lambda ticket: _approval_of(ticket, home),
+            lambda name: command_line(home, name, "--cycle", str(cycle.answer.seq)),
+        )
+        for label, line in lines:
             warn(visible(f"  {label:<9}{line}"))
     if cycle.ending.stopped_by == signal.SIGINT:
         _end_as_interrupted()
@@ -147,7 +151,7 @@ def _warn_of_refusal(cycle: "Cycle", home: Path | None) -> None:
 
 
 def _approval_of(ticket: str, home: Path | None) -> str:
-    return shlex.join(["gateseal", "approve", ticket, *(("--home", str(home)) if home else ())])
+    return command_line(home, "approve", ticket)
 
 
 def _reasons(ruling: Ruling) -> list[str]:

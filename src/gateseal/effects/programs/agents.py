@@ -55,6 +55,9 @@ def gateseal(call: Call, arguments: Arguments) -> None:
     asks_for_help = flags in ({"--help"}, {"-h"}) and call.argv[-1] in flags
     rehearses = words == ["run"] and "--dry-run" in flags and flags <= _FLAGS_OF_A_REHEARSAL
     reads = not words or words[0] in _READING_COMMANDS or " ".join(words) in _READING_COMMANDS
+    # A diff shows what the kept files held, which may be what the agent is not to read.
+    is_spelled_out = values.is_literal("".join(call.argv))
+    reads |= words[:1] == ["changes"] and is_spelled_out and "--diff" not in call.argv
     if reads or rehearses or (asks_for_help and arguments.separator is None):
         call.plain = True
         return
