@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "accuracy policy shell startup hook mcp ledger verify explorer postgres".split()  # noqa: SIM905
+NAMES = "accuracy policy shell startup hook undo mcp ledger verify explorer postgres".split()  # noqa: SIM905
 
 
 def run(name: str) -> list[str]:

@@ -268,7 +268,9 @@ def test_a_person_can_run_a_held_command_once_in_its_folder(rig, coder, end, out
     assert run_it(rig, ticket) == end
     assert (coder.project / "src" / "out").read_text() == "once\n"
     assert rig.kinds()[-3:] == ["approved", "decided", "finished"] and "approved" in rig.data(-2)
-    assert (rig.data()["outcome"], rig.detail()) == (
+    detail = rig.detail()
+    assert [each["change"] for each in detail.pop("changed")["paths"]] == ["added"]
+    assert (rig.data()["outcome"], detail) == (
         outcome,
         {"exit_code": end, "run_by": "approver"},
     )

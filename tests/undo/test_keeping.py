@@ -313,3 +313,22 @@ def test_more_events_than_the_kernel_queues_are_not_lost(agent, project):
     (project / "last").unlink()
     agent.report(action)
     assert agent.changes()["last"][0] == "deleted"
+
+
+def test_a_look_that_fails_loses_no_event(agent, project, monkeypatch):
+    (project / "a").write_text("first")
+    for _ in range(2):
+        agent.script("true")
+    (project / "a").write_text("the user's")
+    with monkeypatch.context() as patch:
+        patch.setattr("gateseal.undo.scan.Scan.named", lambda *_: os.close(-1))
+        assert agent.ask("make")[1].decision == "deny"
+    agent.undo(seq=agent.script("rm a"))
+    assert (project / "a").read_text() == "the user's"
+
+
+def test_a_tracked_folder_elsewhere_does_not_get_its_namesake_kept(agent, project):
+    shell("git init -q; mkdir -p build docs/build; touch docs/build/a; git add docs", project)
+    (project / "build" / "out").write_text("remade")
+    agent.script("true")
+    assert b"remade" not in agent.stored()

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
+from gateseal.undo import restore
 from support import forks
 from support.ledgers import verified
-from support.undo import Agent, shell, tree
+from support.undo import Agent, shell, tree, with_work_in_progress
 
 NIGHT = ("--session", "night")
 
@@ -121,8 +122,6 @@ def test_a_planted_link_is_never_followed(agent, project, user_home, cli, plant)
 
 
 def test_a_folder_swapped_in_the_middle_stops_it(agent, project, user_home, monkeypatch):
-    from gateseal.undo import restore
-
     shell("mkdir d ../outside; echo old > d/f", project)
     agent.run("rm d/f")
     take = restore._take
@@ -231,3 +230,24 @@ def test_a_held_command_that_a_person_runs_can_be_undone(approver, project):
     assert errands.run(approver.desk, errand) == 0 and not (project / "draft.md").exists()
     agent.undo()
     assert (project / "draft.md").read_text() == "mine\n"
+
+
+def test_a_file_that_is_saved_in_the_middle_is_not_lost(agent, project, monkeypatch):
+    agent.run("echo new > a")
+    take = restore._take
+
+    def save_and_take(*arguments):
+        shell("echo just saved > a", project)
+        take(*arguments)
+
+    monkeypatch.setattr(restore, "_take", save_and_take)
+    with pytest.raises(restore.NotUndone, match="has just written"):
+        agent.undo()
+    assert (project / "a").read_text() == "just saved\n"
+
+
+def test_one_ref_comes_back_with_its_objects(agent, project, cli):
+    with_work_in_progress(project)
+    seq = agent.script("git branch -D idea; git reflog expire --expire=now --all; git prune")
+    cli("undo", seq, "--path", ".git/refs/heads/idea", "--yes")
+    assert shell("git show idea:idea.txt", project) == "idea\n"

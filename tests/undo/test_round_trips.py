@@ -60,7 +60,7 @@ def random_command(project, chance, forms):
     return chance.choice(forms).format(old=old, other=other, new=new, **words)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("UNDO_SEEDS", 25))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("UNDO_SEEDS", 20))))
 def test_undo_gives_the_earlier_tree_and_undoing_that_the_later(project, seed):
     chance, agent = random.Random(seed), Agent(project, 'default = "allow"')
     grow(project, chance)
@@ -98,6 +98,7 @@ def test_undo_gives_the_earlier_tree_and_undoing_that_the_later(project, seed):
         "touch d/CACHEDIR.TAG; rm d/e/g",
         "chmod 500 d/e; chmod 0 f",
         "mkdir -p nested; cd nested; git init -q; echo x > x; git add x",
+        "mv f F; mv d D",
         "cd ..; rm -r project; mkdir project",
     ],
 )

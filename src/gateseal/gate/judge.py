@@ -234,9 +234,12 @@ def judge(
 def _decide(
     policy: Policy, action: Action, surroundings: Surroundings, hosted: bool
 ) -> tuple[Ruling, Keeping]:
-    keeping = Keeping(policy, effects_of(action, surroundings), surroundings, hosted)
-    own_rules = project_policy(surroundings.project)
-    return decide(policy, action, keeping.effects, surroundings, own_rules), keeping
+    effects, own_rules = effects_of(action, surroundings), project_policy(surroundings.project)
+    ruling = decide(policy, action, effects, surroundings, own_rules)
+    keeping = Keeping(policy, ruling, surroundings, hosted)
+    if keeping.effects != ruling.effects:
+        ruling = decide(policy, action, keeping.effects, surroundings, own_rules)
+    return ruling, keeping
 
 
 def _with_waivers(

@@ -1,13 +1,12 @@
 """Having undo keep what a call may change. For a call that only reads, none of undo is loaded."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gateseal.effects import Effect, Surroundings
+from gateseal.effects import Surroundings
 from gateseal.errors import GatesealError, HomeError
 from gateseal.home import Home
 from gateseal.ledger.details import labels_of
-from gateseal.policy import Policy
+from gateseal.policy import Policy, Ruling
 from gateseal.policy.launch import RUN_TOOL
 
 if TYPE_CHECKING:
@@ -28,21 +27,20 @@ class Keeping:
     """What one try at a call needs to have kept, and whether that has been done."""
 
     def __init__(
-        self, policy: Policy, effects: Sequence[Effect], surroundings: Surroundings, hosted: bool
+        self, policy: Policy, ruling: Ruling, surroundings: Surroundings, hosted: bool
     ) -> None:
-        self.effects = effects
+        self.effects = effects = ruling.effects
         """As they are to be judged: some say whether what they destroy can be kept."""
         self._needs: Needs | None = None
         self.is_done = False
         settings = policy.settings.undo
         thorough = hosted or settings.projects_for_programs
-        if settings.enabled and any(
-            effect.may_change_files and (thorough or effect.path) for effect in effects
-        ):
+        is_needed = any(each.may_change_files and (thorough or each.path) for each in effects)
+        if is_needed and settings.enabled and not _is_denied_anyway(ruling):
             from gateseal.undo import needs
 
             found = needs.Needs(effects, surroundings, settings, thorough=thorough)
-            self.effects, self._needs = found.effects, None if found.is_empty else found
+            self.effects, self._needs = tuple(found.effects), None if found.is_empty else found
 
     @property
     def is_owed(self) -> bool:
@@ -85,6 +83,12 @@ def changes_of(home: Home, seq: int) -> "Changed | None":
         return Journal(home).end(seq)
     except (HomeError, OSError):
         return None
+
+
+def _is_denied_anyway(ruling: Ruling) -> bool:
+    """Then nobody should wait while all that `rm -rf /usr` would delete is measured."""
+    reasons = ruling.deciding_reasons if ruling.decision == "deny" else ()
+    return any("git.discard" not in reason.effect.risks for reason in reasons)
 
 
 def _session(action: "Action") -> str:

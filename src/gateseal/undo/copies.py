@@ -15,6 +15,7 @@ from gateseal import locks
 from gateseal.errors import HomeError
 from gateseal.files import KB, MB
 from gateseal.store.connection import connect
+from gateseal.undo import watch
 
 PIECE = 64 * KB
 SPARE_DISK = 256 * MB
@@ -100,8 +101,12 @@ class Copies:
     def transaction(self) -> Iterator[None]:
         """A long one is committed in batches, so that one which is cut short is not wasted."""
         self._uncommitted = 0
-        with self._connection.transaction():
-            yield
+        try:
+            with self._connection.transaction():
+                yield
+        except BaseException:
+            watch.forget_all()  # What they reported has been rolled back.
+            raise
 
     def sync(self) -> None:
         self._connection.sync_with("REPLACE INTO marks VALUES (x'00', random())")

@@ -109,7 +109,14 @@ class Tracked:
         if tree not in self._names:
             self._names[tree] = _names_in(tree)
         names, relative = self._names[tree], path[len(os.fsencode(tree)) + 1 :]
-        return names is None or relative + b"/" in names or relative + b"\0" in names
+        if names is None:
+            return True
+        for found in re.finditer(re.escape(relative) + rb"[/\0]", names):
+            # Before a whole name come its flags and length. Few letters look like their first byte.
+            flags = names[found.start() - 2]
+            if flags < 16 or flags % 16 == 0:
+                return True
+        return False
 
 
 def _names_in(tree: str) -> bytes | None:
@@ -129,4 +136,4 @@ def _names_in(tree: str) -> bytes | None:
     if index[:8] in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3") and not is_split:
         return index
     entries = staged(index)
-    return None if entries is None else b"".join(entry[0] + b"\0" for entry in entries)
+    return None if entries is None else b"".join(b"\0\0%s\0" % entry[0] for entry in entries)

@@ -198,8 +198,7 @@ class Journal:
         scan = Scan(self.copies, bounds, owners.note)
         for root in scope.projects:
             scan.project(root, insist=root in insisted)
-        for path, deep in sorted(scope.named.items()):
-            scan.named(path, deep)
+        scan.named(scope.named, scope.most_bytes or bounds.one_action)
         for span in owners.running:
             is_met = all(map(scope.covers, (*span.scope.projects, *span.scope.named)))
             if is_met and span != ending:

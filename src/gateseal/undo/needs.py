@@ -30,6 +30,7 @@ _MOST_IN_A_REPOSITORY = 2_000_000
 _WILDCARD = re.compile(r"[*?\[]")
 _LEAVES_CONTENT = re.compile(r">>|\b(touch|chmod|chown|chgrp|tee +-a)\b")
 _OF_HISTORY_ALONE = frozenset({"stash", "branch", "reflog", "update-ref"})
+_OF_TRACKED_FILES = frozenset({"reset", "checkout", "switch", "restore"})
 
 
 class Scope(Struct, omit_defaults=True):
@@ -41,6 +42,8 @@ class Scope(Struct, omit_defaults=True):
     """Each with whether all that is in it is meant too."""
     gaps: list[str] = []
     """What it may change that was not kept."""
+    most_bytes: int | None = None
+    """How much one look may copy from the named places, if less than the policy allows."""
 
     def covers(self, path: bytes) -> bool:
         return self.names(path) or any(is_within(path, each) for each in self.projects)
@@ -76,6 +79,7 @@ class Needs:
         if not self._is_thorough:
             self._files_left = _MOST_FILES_FOR_A_PROGRAM
             self._bytes_left = min(self._bytes_left, _MOST_BYTES_FOR_A_PROGRAM)
+            self.scope.most_bytes = self._bytes_left
         self._most_searched = _MOST_IN_A_REPOSITORY if thorough else self._files_left
         self._project = self._whole(surroundings.project)
         self._read = {(each.source, each.path) for each in effects if each.kind == "read"}
@@ -194,7 +198,7 @@ class Needs:
         if (tree := self._whole(effect.repository)) is None:
             return False
         places = self._add_project(self._project if self._is_in_project(tree) else tree)
-        places += self._add_project(git.history_outside(tree))
+        places = list(dict.fromkeys(places + self._add_project(git.history_outside(tree))))
         words = " ".join(word or "worktree" for word in effect.arguments)
         # Work in another tree is not this project's to discard.
         settings = git_file(os.fsdecode(tree), "config").lower()
@@ -203,14 +207,17 @@ class Needs:
         if is_elsewhere or not self._is_in_project(tree) or os.path.islink(tree + b"/.git"):
             return False
 
+        # After one of git's own options, it is taken to be one that can delete anything.
+        subcommand = next(iter(effect.arguments), None)
+
         def matters(path: bytes) -> bool:
             if git.repository_of_object(path):
                 return not {"gc", "prune"}.isdisjoint(effect.arguments)
             if git.is_internal(path):
                 return True
-            return effect.arguments[0] not in _OF_HISTORY_ALONE and (
-                "clean" in effect.arguments or path in self.bounds.tracked
-            )
+            if subcommand in _OF_TRACKED_FILES:
+                return path in self.bounds.tracked
+            return subcommand not in _OF_HISTORY_ALONE
 
         if has_its_history and fits(places, self.bounds, self.bounds.store // 2, matters):
             self.promised += ((place, matters) for place in places)

@@ -24,7 +24,7 @@ from gateseal.undo.disk import ABSENT, DRAFT, State, as_text, parents, split
 from gateseal.undo.history import History, is_same
 from gateseal.undo.journal import MOST_SEALED, Change, How, Span
 from gateseal.undo.needs import Scope
-from gateseal.undo.scan import last_seen
+from gateseal.undo.scan import is_as_seen, last_seen
 
 _NEW_FOLDER = State("folder", 0o755)
 _ON_THIS_MACHINE = frozenset({"opaque", "unknown", "scratch", "git.discard", "git.hooks"})
@@ -71,6 +71,7 @@ class Plan:
         }
         for path, changes in sorted(wanted.items()):
             self._consider(path, changes)
+        self._follow_changes_of_case(wanted)
         for step in list(self.steps.values()):
             if step.then.kind:
                 self._make_way_to(step.path)
@@ -83,8 +84,9 @@ class Plan:
     ) -> dict[bytes, list[Change]]:
         """A ref is no use without its objects, and `git gc` may have run since."""
         folders = {each for path in wanted if git.is_internal(path) for each in parents(path)}
-        first = self._history.changes[0].id
-        deleted = self._journal.changes("id > ? AND new_kind = ''", first) if folders else ()
+        since = (self._history.changes[0].id, min(self._history.spans))
+        where = "(id > ? OR seq >= ?) AND new_kind = ''"
+        deleted = self._journal.changes(where, *since) if folders else ()
         return {
             each.path: [each]
             for each in deleted
@@ -151,6 +153,16 @@ class Plan:
                 return True
             states.add(made)
         return False
+
+    def _follow_changes_of_case(self, wanted: dict[bytes, list[Change]]) -> None:
+        """Where case is ignored, `notes` seems to be in place until `Notes` has been removed."""
+        going = {
+            os.fsdecode(path).casefold() for path, step in self.steps.items() if not step.then.kind
+        }
+        for path, changes in wanted.items():
+            is_renamed = os.fsdecode(path).casefold() in going and not changes[-1].new.kind
+            if is_renamed and changes[0].old.kind and path not in self.left:
+                self.steps.setdefault(path, Step(path, ABSENT, changes[0].old))
 
     def _make_way_to(self, path: bytes) -> None:
         for folder in parents(path):
@@ -292,6 +304,7 @@ def _take(steps: list[Step], copies: Copies) -> None:
     for step in reversed(steps):
         if step.now.kind and (not step.then.kind or step.now.is_folder != step.then.is_folder):
             with _beside(step) as (folder, name):
+                _require_as_seen(copies, folder, step)
                 (_remove_folder if step.now.is_folder else os.unlink)(name, dir_fd=folder)
     # Git's objects come first, so that no ref is ever without them.
     folders = [step for step in steps if step.then.is_folder]
@@ -306,6 +319,7 @@ def _take(steps: list[Step], copies: Copies) -> None:
             _set_mode(folder, name, step.then.mode | stat.S_IRWXU)
     for step in files:
         with _beside(step) as (folder, name):
+            _require_as_seen(copies, folder, step)
             _put_in_place(folder, name, step.then, copies)
     for step in reversed(folders):
         with _beside(step) as (folder, name):
@@ -330,6 +344,11 @@ def _beside(step: Step) -> Iterator[tuple[int, bytes]]:
                     os.chmod(".", stat.S_IMODE(status.st_mode), dir_fd=folder)
     except OSError as error:
         raise OSError(error.errno, error.strerror, step.path) from None
+
+
+def _require_as_seen(copies: Copies, folder: int, step: Step) -> None:
+    if not is_as_seen(copies, folder, step.path):
+        raise OSError(errno.EBUSY, "something has just written to it")
 
 
 def _set_mode(folder: int, name: bytes, mode: int) -> None:

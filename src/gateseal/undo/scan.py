@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
@@ -56,6 +56,14 @@ def last_seen(copies: Copies, path: bytes) -> Seen | None:
     return Seen(*rows[0]) if rows else None
 
 
+def is_as_seen(copies: Copies, folder: int, path: bytes) -> bool:
+    """Whether replacing what is at this path would lose nothing that has been written since."""
+    status, seen = disk.status_in(folder, split(path)[1]), last_seen(copies, path)
+    if status is None or stat.S_ISDIR(status.st_mode):
+        return True
+    return seen is not None and seen.stamp[_SAME_CONTENT] == _stamp(status)[_SAME_CONTENT]
+
+
 class Scan:
     """One look, within a transaction. It tells `changed` of each path that differs."""
 
@@ -66,21 +74,24 @@ class Scan:
         self._watch: Watch | None = None
         self._insists = False
         self._room: int | None = None
+        self._most_bytes = 0
         self._met_a_new_name = False
 
-    def named(self, path: bytes, deep: bool) -> None:
-        self._watch, self._insists, self._room = None, True, None
-        self._look_at(path, deep)
+    def named(self, places: Mapping[bytes, bool], most_bytes: int) -> None:
+        self._watch, self._insists, self._room, self._most_bytes = None, True, None, most_bytes
+        for path, deep in sorted(places.items()):
+            self._look_at(path, deep)
 
     def project(self, root: bytes, *, insist: bool = False) -> None:
         """With `insist` it trusts no watch, and tries again what there was no room for."""
         try:
             status = os.lstat(root)
         except OSError:
-            return self.named(root, True)
+            return self.named({root: True}, self._bounds.one_action)
         place = (root, status.st_dev, status.st_ino)
         watch = watch_for((place, self._copies.generation, self._bounds.settings))
         self._watch, self._insists, self._room = watch, insist, None
+        self._most_bytes = self._bounds.store
         touched = watch.touched() if watch else None
         if touched is not None and not insist:
             self._met_a_new_name = False
@@ -194,7 +205,10 @@ class Scan:
             if is_marked and self._may_leave_out(path, was):
                 return self._leave_out(path, mode, was)
             is_known = old is not None and old.knows_its_entries
-            for name in sorted(names | entries.keys()):
+            # Where case is ignored, a name that has gone may still lead to a file.
+            for name in sorted(entries.keys() - names):
+                self._gone(path + b"/" + name, entries[name])
+            for name in sorted(names):
                 if not self._bounds.is_passed_over(inner := path + b"/" + name, name):
                     self._visit(descriptor, inner, name, entries.get(name), is_known, True)
         finally:
@@ -208,6 +222,7 @@ class Scan:
     def _leave_out(self, path: bytes, mode: int, was: Seen | None) -> Seen:
         if was and was.kind == "folder":
             self._empty(path, quietly=True)
+            self._copies.renew()
         return Seen("left out", mode, 0, None, b"")
 
     # Files and links
@@ -255,7 +270,7 @@ class Scan:
         if self._room is None:
             copies, most = self._copies, self._bounds.store
             used = copies.size()
-            self._room = min(most - used, copies.room_on_disk())
+            self._room = min(most - used, copies.room_on_disk(), self._most_bytes)
             if not self._insists:
                 current = copies.size_of_what_is_current() if used > most // 4 else used
                 self._room = min(self._room, most // 2 - current)

@@ -54,6 +54,10 @@ class Watch:
         return paths if is_whole else None
 
 
+def forget_all() -> None:
+    _watches.clear()
+
+
 def watch_for(key: object) -> Watch | None:
     """None at the first look, since a hook that runs without the service never takes a second."""
     is_wanted = key in _watches and sys.platform == "linux"
