@@ -10,7 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "accuracy policy shell startup hook undo mcp ledger verify explorer postgres".split()  # noqa: SIM905
+NAMES = (
+    *("accuracy", "policy", "shell", "startup", "hook", "undo", "mcp", "network"),
+    *("ledger", "verify", "explorer", "postgres"),
+)
 
 
 def run(name: str) -> list[str]:

@@ -29,7 +29,10 @@ def prompted(host, command):
 
 def story(cli):
     kinds = ("decided", "finished", "ungated")
-    records = (record for record in cli.records() if record["kind"] in kinds)
+    records = [record for record in cli.records() if record["kind"] in kinds]
+    # In a sandbox, the engine's connection to its model is sealed too.
+    own = {each["seq"] for each in records if "'named_by': 'engine'" in str(each["detail"])}
+    records = [each for each in records if each["data"].get("decided", each["seq"]) not in own]
     return [
         record["data"].get("decision", record["kind"]) + "!" * ("input_changed" in record["data"])
         for record in records

@@ -87,8 +87,10 @@ def test_the_documented_loop_does_a_nights_work(cli, user_home, project, name):
     advice = f"{user_home}/.tool is read-only in the sandbox. A person can add it to the policy's"
     [transcript] = user_home.glob(TRANSCRIPTS[name])
     assert advice in summary and advice in transcript.read_text()
-    decisions = [each["data"]["decision"] for each in cli.records() if each["kind"] == "decided"]
-    assert decisions == ["allow"] * 6 + ["ask", "deny", "allow", "allow"]
+    launch, model, *calls = (each for each in cli.records() if each["kind"] == "decided")
+    assert model["detail"]["action"]["input"].get("named_by") == "engine", model
+    decisions = [each["data"]["decision"] for each in (launch, model, *calls)]
+    assert decisions == ["allow"] * 7 + ["ask", "deny", "allow", "allow"], cli("log").stdout
     cli("verify")
 
 

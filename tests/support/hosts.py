@@ -61,6 +61,9 @@ _VARIABLES = {
 }
 _CODEX_CONFIG = f"""\
 model_provider = "scripted"
+# So that it asks a sandbox's proxy for no server but the test's own.
+features.plugins = false
+analytics.enabled = false
 
 [model_providers.scripted]
 name = "scripted"
@@ -122,6 +125,7 @@ class Sandbox:
             "PATH": f"{self.bin}:/usr/local/bin:/usr/bin:/bin",
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
+            "npm_config_update_notifier": "false",
         }
 
     def execute(self, *command, calls=(), input="", timeout=240):

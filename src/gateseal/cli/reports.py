@@ -39,6 +39,11 @@ def _actions(report: Report) -> None:
         ("RULE", "ALLOW", "ASK", "DENY", "APPROVED", "REJECTED"),
         [(name, *astuple(figures)) for name, figures in report.rules.items()],
     )
+    _table(
+        ("HOST REACHED", "CONNECTIONS", "BYTES OUT", "BYTES IN"),
+        [(host, *astuple(traffic)) for host, traffic in list(report.network.items())[:_SHOWN]],
+    )
+    _say_rest(len(report.network))
 
 
 def _approvals(report: Report) -> None:

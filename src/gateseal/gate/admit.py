@@ -8,7 +8,7 @@ from gateseal.gate.interface import Answer
 from gateseal.gate.judge import Judged, overruled, rule_names
 from gateseal.gate.keeping import NotKept
 from gateseal.gate.waivers import still_stands
-from gateseal.ledger.kinds import Allowed, AllowedByGrant, AllowedByPass, Denied
+from gateseal.ledger.kinds import Allowed, AllowedAsPart, AllowedByGrant, AllowedByPass, Denied
 from gateseal.policy import Reason, Ruling
 from gateseal.store.base import Store
 from gateseal.store.tickets import Ticket
@@ -48,6 +48,8 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
     # 5. A person has just signed for this call, at its first stop.
     if first_stop := repeats.take_pass(entry, call, call.question):
         return _release(entry, call, AllowedByPass(**call.grounds, left_by=first_stop))
+    if whole := repeats.take_part(entry, call):
+        return _release(entry, call, AllowedAsPart(**call.grounds, part_of=whole))
 
     # 6. A person has signed for exactly this, and the grant is still good.
     if granted := tickets.take_grant(entry, call, call.question):
@@ -76,6 +78,9 @@ def _release(entry: Entry, call: Judged, record: Allowed) -> Answer:
     for quota in call.ruling.quotas:
         expires = None if quota.seconds is None else entry.now + quota.seconds * SECOND
         entry.store.charge(quota.counter, entry.now, expires)
+    is_signed_for = isinstance(record, AllowedByGrant) or record.waivers
+    if is_signed_for and (until := repeats.expect_connections(entry, call, entry.head.size)):
+        record = replace(record, reach_expires=format_time(until))
     seq = call.seal(entry, record)
     if call.caller.reports_back:
         repeats.expect_report(entry, call.action, seq, call.keeping.is_done)

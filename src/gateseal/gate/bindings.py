@@ -18,8 +18,8 @@ _MAKES_COMMITS = frozenset(
     {"commit", "merge", "pull", "rebase", "cherry-pick", "am", "revert", "reset"}
 )
 # The agent can write a repository's settings, so git may start no program and fetch nothing.
-_GIT = ("git", "--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "safe.directory=*")
-_GIT_ENVIRONMENT = {
+GIT = ("git", "--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "safe.directory=*")
+GIT_ENVIRONMENT = {
     "PATH": f"{os.defpath}:/usr/local/bin:/opt/homebrew/bin",
     "GIT_ALLOW_PROTOCOL": "",
     "GIT_NO_LAZY_FETCH": "1",
@@ -62,9 +62,9 @@ def _git(repository: str | None, *arguments: str) -> list[str]:
         return []
     try:
         done = subprocess.run(
-            [*_GIT, *arguments],
+            [*GIT, *arguments],
             cwd=repository,
-            env=_GIT_ENVIRONMENT,
+            env=GIT_ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_GIT_SECONDS,

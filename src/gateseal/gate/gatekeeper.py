@@ -66,6 +66,10 @@ class Gatekeeper:
     def serves_a_launch(self) -> bool:
         return self._cycle is not None
 
+    @property
+    def latest_session(self) -> str:
+        return self._sessions.latest
+
     # Deciding
 
     def check(self, action: Action, caller: Caller) -> Ruling:

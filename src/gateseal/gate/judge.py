@@ -107,12 +107,12 @@ class Judged:
         self.ruling, self.waivers = _with_waivers(
             plain, policy, action, session.project, find_waivers
         )
-        self._detail = self._describe()
+        self.detail = self._describe()
         terms = {each.waiver.id: each.terms for each in self.waivers}
-        if terms and not is_within_terms(self._detail, terms):
+        if terms and not is_within_terms(self.detail, terms):
             # Masking has changed something that the terms name, so nobody could verify this.
             self.ruling, self.waivers = _showable(plain, action), []
-            self._detail = self._describe()
+            self.detail = self._describe()
         self.grounds = Grounds(rules=rule_names(self.ruling), policy=policy.hash, cycle=cycle)
         self.question = self.word_question() if self.ruling.decision == "ask" else None
 
@@ -180,7 +180,7 @@ class Judged:
         return describe_decision(self.action, self.ruling) | {"project": self._project}
 
     def seal(self, entry: Entry, record: Decided, **detail: Any) -> int:
-        return entry.seal(record, self._detail | detail, labels_of(self.action))
+        return entry.seal(record, self.detail | detail, labels_of(self.action))
 
     def masked_reasons(self, stricter: Ruling) -> list[Reason]:
         """The reasons of a ruling that has been made stricter since, as by a used-up limit.
@@ -188,8 +188,8 @@ class Judged:
         Masking is too slow to do under the lock. So each new reason borrows the masked form of its
         effect from the detail, or else names only the effect's kind.
         """
-        judged, masked = self.ruling.reasons, self._detail["reasons"]
-        effects = {self.ruling.effects[0]: self._detail["effects"][0]}
+        judged, masked = self.ruling.reasons, self.detail["reasons"]
+        effects = {self.ruling.effects[0]: self.detail["effects"][0]}
         effects |= {plain.effect: each.effect for plain, each in zip(judged, masked, strict=False)}
         added = [
             replace(

@@ -5,7 +5,8 @@
 | A reply was lost, and the request is resent  | The sealed answer                         |
 | A host hands one call to several hooks       | The sealed answer, once for each hook     |
 | An MCP server asked for another round        | The first round's release                 |
-| It stops at a hook, and then at the proxy    | A release of its own, by a pass, once     |
+| It stops at a hook, and then the MCP proxy   | A release of its own, by a pass, once     |
+| It stops at a hook, and then connects        | A release of its own, while it runs       |
 | The host asks its own permission for it      | A yes, once, while it has yet to end      |
 | The host reports that it has run             | Matched to its release                    |
 
@@ -23,7 +24,9 @@ from msgspec.structs import replace
 
 from gateseal import strictjson
 from gateseal.action import Action
-from gateseal.clock import DAY, HOUR, SECOND
+from gateseal.approval import reach
+from gateseal.clock import DAY, HOUR, SECOND, parse_time
+from gateseal.effects.model import CONNECT_TOOL
 from gateseal.gate import definitions
 from gateseal.gate.interface import Answer, Delivery, Match, Round
 from gateseal.gate.judge import Judged, Question, rule_names
@@ -37,6 +40,7 @@ MOST_ROUNDS = 32
 _ANSWER_KEPT = 300 * SECOND
 _PASS_KEPT = 60 * SECOND
 _REPORT_AWAITED = DAY
+_CONNECTIONS_AWAITED = HOUR
 # Codex may try a long command in its sandbox first, and ask only when that fails.
 _PROMPT_AWAITED = HOUR
 
@@ -181,6 +185,65 @@ def _reach(call: Judged, question: Question) -> str:
         if each.kind != "call"
     }
     return _digest(sorted(touched), question.scripts)
+
+
+# Connections: one answer for a call that stops at its hook, and then at the sandbox's proxy
+
+
+class _Reaching(Struct, frozen=True):
+    decided: int
+    report_key: str
+    used: list[str] = []
+    """The digests of its requests that are let through only once."""
+
+
+_REACHING = Topic("reaching", list[_Reaching])
+
+
+def expect_connections(entry: Entry, call: Judged, release: int) -> int | None:
+    """For a call that a person has signed for. Returns when that ends, if it may connect."""
+    caller, cycle = call.caller, call.grounds["cycle"]
+    reaches = any(effect.kind == "reach" for effect in call.ruling.effects)
+    if not (reaches and caller.sandboxed and caller.reports_back) or cycle is None:
+        return None
+    running = [*_reaching(entry, cycle), _Reaching(release, _report_key(call.action))]
+    entry.store.remember(_REACHING, str(cycle), running, entry.now + _CONNECTIONS_AWAITED)
+    return entry.now + _CONNECTIONS_AWAITED
+
+
+def take_part(entry: Entry, call: Judged) -> int | None:
+    """The `seq` of a running call that this connection belongs to.
+
+    The memo only says where to look. What was signed for is read from the ledger.
+    """
+    if call.action.tool != CONNECT_TOOL or (cycle := call.grounds["cycle"]) is None:
+        return None
+    running, once = _reaching(entry, cycle), reach.single_use(call.detail)
+    for each in running:
+        record = entry.store.record(each.decided)
+        if record is None or record.detail is None or _digest(once) in each.used:
+            continue
+        data = call.home.writer.open(record).data
+        is_live = "reach_expires" in data and entry.now < parse_time(data["reach_expires"])
+        if (
+            is_live
+            and data["cycle"] == cycle
+            and reach.is_part_of(call.detail, record.read_detail())
+        ):
+            each.used.extend([_digest(once)] if once else [])
+            entry.store.remember(_REACHING, str(cycle), running, entry.now + _CONNECTIONS_AWAITED)
+            return each.decided
+    return None
+
+
+def _reaching(entry: Entry, cycle: int) -> list[_Reaching]:
+    """Those whose outcome has not been reported."""
+    return [
+        each
+        for each in entry.store.recall(_REACHING, str(cycle), entry.now) or ()
+        for awaited in entry.store.recall(_AWAITED, each.report_key, entry.now) or ()
+        if awaited.decided == each.decided
+    ]
 
 
 # Reports of what a host ran

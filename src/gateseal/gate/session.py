@@ -23,6 +23,8 @@ class Sessions:
         """A launch gives `project`, which then holds for every session in it."""
         self._home = home
         self._project = project
+        self.latest = ""
+        """The last one that was entered."""
         self._last: dict[str, str | None] = {}
 
     def find(self, id: str, cwd: str, user_home: str) -> Session:
@@ -32,6 +34,7 @@ class Sessions:
 
     def enter(self, id: str, cwd: str, user_home: str) -> Session:
         """The session, which begins here if this is its first event."""
+        self.latest = id or self.latest
         if id and not self._project and self._recall(id) is None:
             store, now, found = self._home.store, clock.now(), find_project(cwd, user_home)
             with store.transaction():

@@ -39,6 +39,14 @@ class State(Struct, frozen=True):
     settings: str = ""
 
 
+class Endpoint(Struct, frozen=True):
+    """A server that an engine needs for itself."""
+
+    url: str
+    keys: tuple[str, ...] = ()
+    """The variables that may hold its key for that server."""
+
+
 class McpFormat(Struct, frozen=True):
     """How a host lists its MCP servers."""
 
@@ -145,6 +153,13 @@ class Host:
     builds_a_sandbox = False
     own_placeholders: tuple[str, ...] = ()
     """Empty folders that it makes in a project for that, and may be too late to remove."""
+
+    quiet_variables: ClassVar[Mapping[str, str]] = {}
+    """These turn off traffic that it can do without, and that a person would be asked about."""
+
+    def endpoints(self, found: "Survey") -> list[Endpoint]:
+        """A project's settings have no say in this, since a stranger could have the key sent on."""
+        return []
 
     # Reading its events
 
@@ -412,6 +427,11 @@ class Survey(Struct, frozen=True):
 
     def every_file(self) -> list[tuple[Scope, SettingsFile]]:
         return [(scope, file) for scope, files in self.files.items() for file in files]
+
+    def own_settings(self) -> list[dict[str, Any]]:
+        """The user's, and then the system's, which outrank those."""
+        files = (*self.files.get("user", ()), *self.files.get("managed", ()))
+        return [file.data for file in files]
 
     def files_over(self, scope: Scope) -> list[SettingsFile]:
         """Those that can switch off a hook of this scope, if managed files outrank the rest."""

@@ -16,6 +16,7 @@ from gateseal.gate import Caller, GateInterface, Gatekeeper
 from gateseal.home import Home
 from gateseal.hosts.base import (
     Brought,
+    Endpoint,
     Host,
     Keys,
     McpFormat,
@@ -79,6 +80,19 @@ class Claude(Host):
         code="agents commands hooks local plugins skills",
         per_session="rm-guard session-env shell-snapshots",
     )
+
+    quiet_variables: ClassVar[Mapping[str, str]] = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+    def endpoints(self, found: Survey) -> list[Endpoint]:
+        variables = dict(found.places.environment)
+        for settings in found.own_settings():
+            variables |= given if isinstance(given := settings.get("env"), dict) else {}
+        keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+        model = Endpoint(
+            str(variables.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"), keys
+        )
+        login = ("api.anthropic.com", "claude.ai", "console.anthropic.com", "platform.claude.com")
+        return [model, *(Endpoint(f"https://{host}") for host in login)]
 
     def tells_outcome(self, event: Event, tool: str) -> bool:
         return not (isinstance(event.response, dict) and "backgroundTaskId" in event.response)

@@ -12,6 +12,7 @@ from gateseal.effects.patches import typed_patch
 from gateseal.errors import InputError
 from gateseal.hosts.base import (
     Brought,
+    Endpoint,
     Host,
     McpFormat,
     Obstacle,
@@ -70,6 +71,32 @@ class Codex(Host):
     )
     builds_a_sandbox = True
     own_placeholders = (".agents", ".aws")
+
+    def endpoints(self, found: Survey) -> list[Endpoint]:
+        settings: dict[str, Any] = {}
+        for data in found.own_settings():
+            settings |= _dotted(data)
+        for _, given in found.flags("-c", "--config"):
+            name, _, value = (given or "").partition("=")
+            settings[name.strip()] = value.strip().strip("'\"")
+        chosen = settings.get(f"profiles.{settings.get('profile')}.model_provider")
+        provider = f"model_providers.{chosen or settings.get('model_provider')}"
+        url = (
+            settings.get(f"{provider}.base_url")
+            or settings.get("openai_base_url")
+            or found.places.environment.get("OPENAI_BASE_URL")
+        )
+        keys = [str(settings.get(f"{provider}.env_key", "OPENAI_API_KEY")), "CODEX_API_KEY"]
+        keys += (
+            str(settings[each])
+            for each in settings
+            if each.startswith(f"{provider}.env_http_headers.")
+        )
+        login = ("https://auth.openai.com", "https://chatgpt.com", "https://ab.chatgpt.com")
+        return [
+            Endpoint(str(url or "https://api.openai.com"), tuple(dict.fromkeys(keys))),
+            *(Endpoint(str(each)) for each in (*login, settings.get("chatgpt_base_url")) if each),
+        ]
 
     def call(self, event: Event) -> Action:
         action = super().call(event)
@@ -256,3 +283,15 @@ def _with_hooks_pinned(requirements: SettingsFile, pinned: bool) -> SettingsFile
 
 def _snake_case(event: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+
+
+def _dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Its settings under the names that `-c` gives them."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        flat |= (
+            _dotted(value, f"{prefix}{name}.")
+            if isinstance(value, dict)
+            else {prefix + name: value}
+        )
+    return flat

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -22,7 +23,10 @@ from gateseal.hosts.base import Host, Obstacle, Places, Scope, Survey, flag_for,
 from gateseal.hosts.handlers import client_in, is_intact
 from gateseal.hosts.probe import failure_to_block
 from gateseal.hosts.settings import Entry
+from gateseal.ledger.kinds import Traffic, traffic_in
 from gateseal.policy import Policy, project_policy
+from gateseal.store.rows import Selection
+from gateseal.text import shorten, visible
 
 _TRY_AGAIN = "Mend that, or [notify] in the policy. Then run: gateseal doctor --notify"
 _NOTES = {
@@ -121,8 +125,27 @@ def _check_ledger(home: Home, policy: Policy | None) -> Iterator[Finding]:
     yield (ledger := home_checks.check_chain(home))
     yield from home_checks.check_approvers(home)
     if policy and ledger.status == "ok":
+        yield from _check_network(home, policy)
         yield from home_checks.check_anchors(anchoring_status(home, policy.settings.anchor))
         yield home_checks.check_undo(home, policy.settings.undo)
+
+
+def _check_network(home: Home, policy: Policy) -> Iterator[Finding]:
+    settings = policy.settings
+    is_judged = settings.isolate.network == "policy"
+    if is_judged:
+        yield Finding("network", "ok", "Under --isolate, each connection answers to the policy.")
+    for name, entry in settings.credentials.items():
+        if not is_judged:
+            message = f"credentials.{name} needs the proxy, so --isolate will not launch."
+            yield Finding("network", "problem", message, 'Set isolate.network = "policy".')
+        elif not os.environ.get(entry.variable):
+            message = f"{entry.variable} is not set here, so credentials.{name} adds nothing."
+            yield Finding("network", "warning", message, "Set it where you start `gateseal run`.")
+    if last := next(home.store.records(Selection(kind="connected"), newest_first=True), None):
+        data, hosts = last.read_body().data, ", ".join(traffic_in(last.read_detail()))
+        made = f"Cycle {data['cycle']} made {msgspec.convert(data, Traffic).describe()}"
+        yield Finding("network", "ok", visible(f"{made}: {shorten(hosts, 300) or '(erased)'}."))
 
 
 def _check_project_policy(places: Places) -> Iterator[Finding]:

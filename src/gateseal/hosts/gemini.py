@@ -15,6 +15,7 @@ from gateseal.errors import InputError
 from gateseal.files import MB, read_text
 from gateseal.hosts.base import (
     Brought,
+    Endpoint,
     Host,
     Keys,
     McpFormat,
@@ -71,6 +72,20 @@ class Gemini(Host):
         code="agents commands extensions hooks policies skills tmp/bin",
         settings="trustedFolders.json",
     )
+
+    def endpoints(self, found: Survey) -> list[Endpoint]:
+        variables = found.places.environment
+        usual = "https://generativelanguage.googleapis.com"
+        vertex = variables.get("GOOGLE_VERTEX_BASE_URL") or "https://aiplatform.googleapis.com"
+        model = variables.get("GOOGLE_GEMINI_BASE_URL") or usual
+        return [
+            Endpoint(model, ("GEMINI_API_KEY", "GOOGLE_API_KEY")),
+            Endpoint(vertex, ("GOOGLE_API_KEY",)),
+            *(
+                Endpoint(f"https://{name}.googleapis.com")
+                for name in ("cloudcode-pa", "oauth2", "play")
+            ),
+        ]
 
     def call(self, event: Event) -> Action:
         action = super().call(event)

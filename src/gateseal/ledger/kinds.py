@@ -5,6 +5,7 @@ left at its default is not written. The verifier does not use these types: it re
 records, by the specification alone.
 """
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -15,8 +16,10 @@ from gateseal.approval.grant import Grant
 from gateseal.approval.proof import Proof
 from gateseal.approval.roster import RosterChange
 from gateseal.approval.waiver import Waiver
+from gateseal.files import describe_size
 from gateseal.ledger.erasure import Span
 from gateseal.ledger.records import Outcome
+from gateseal.text import count_of
 
 
 class Data(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -101,6 +104,8 @@ class Allowed(Decided, frozen=True, kw_only=True, tag="allow"):
 
     waivers: list[str] | None = None
     """Those that the ruling rests on."""
+    reach_expires: str | None = None
+    """Until then, its own connections need no second answer."""
 
 
 class AllowedByGrant(Allowed, frozen=True, kw_only=True):
@@ -113,6 +118,12 @@ class AllowedByGrant(Allowed, frozen=True, kw_only=True):
 
 class AllowedByPass(Allowed, frozen=True, kw_only=True):
     left_by: int = field(name="pass")
+
+
+class AllowedAsPart(Allowed, frozen=True, kw_only=True):
+    """A connection that a call makes, once a person has answered for that call."""
+
+    part_of: int
 
 
 # What approvers say
@@ -241,6 +252,38 @@ class Drifted(Observation, frozen=True, kw_only=True):
     kind = "drifted"
     since: int
     cycle: int
+
+
+class Traffic(Struct):
+    """To one host, or to many. Bytes are counted as the proxy sees them."""
+
+    connections: int = 0
+    sent: int = 0
+    received: int = 0
+
+    def add(self, more: "Traffic") -> None:
+        self.connections += more.connections
+        self.sent += more.sent
+        self.received += more.received
+
+    def describe(self) -> str:
+        sizes = f"{describe_size(self.sent)} out, {describe_size(self.received)} in"
+        return f"{count_of(self.connections, 'connection')}, {sizes}"
+
+
+class Connected(Observation, frozen=True, kw_only=True):
+    """What an isolated run's proxy carried. Its detail has the same for each host."""
+
+    kind = "connected"
+    cycle: int
+    connections: int
+    sent: int
+    received: int
+
+
+def traffic_in(detail: Mapping[str, Any]) -> dict[str, Traffic]:
+    """By host and port, from a `connected` record's detail."""
+    return msgspec.convert(detail.get("hosts", {}), dict[str, Traffic])
 
 
 class TranscriptItem(Observation, frozen=True, kw_only=True):

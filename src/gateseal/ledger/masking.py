@@ -152,6 +152,14 @@ def _mask_members(members: Mapping[str, Any]) -> dict[str, Any]:
     return masked
 
 
+def is_secret_variable(name: str, value: str) -> bool:
+    """By its name, or by the shape of its value."""
+    is_harmless = name.startswith("GIT_CONFIG_KEY_") or (
+        name.endswith("TOKENS") and value.isdigit()
+    )
+    return (_names_a_secret(name[-_TELLING_END:]) and not is_harmless) or mask(value) != value
+
+
 def _is_count(name: str, value: object) -> bool:
     return name.lower().endswith("tokens") and not isinstance(value, str | list)
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from gateseal.approval import reach
 from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.roster import Roster, RosterChange
 from gateseal.approval.waiver import SignedWaiver, Terms, Waiver, is_within_terms
@@ -50,6 +51,15 @@ class _Pass(Struct, frozen=True):
     shown: Shown | None
 
 
+class _Reaching(Struct, frozen=True):
+    """A release whose own connections may follow."""
+
+    expires: int
+    cycle: int
+    detail: dict[str, Any] | None
+    used: set[str]
+
+
 class _Waiver(Struct, frozen=True):
     waiver: Waiver
     terms: Terms | None
@@ -71,6 +81,7 @@ class Story:
         self._expiries: list[tuple[int, str]] = []
         self._ever_approved: set[int] = set()
         self._passes: dict[int, _Pass] = {}
+        self._reaching: dict[int, _Reaching] = {}
         self._released = bytearray()
         """By `seq`: 1 for a record that released an action."""
 
@@ -110,8 +121,12 @@ class Story:
                 self._spent(record, body, moment)
             elif "pass" in data:
                 self._passed(record, body, moment)
+            elif "part_of" in data:
+                self._as_part(record, body, moment)
             if "waivers" in data:
                 self._under_waivers(record, body, moment)
+            if "reach_expires" in data:
+                self._may_reach(record, body, moment)
             self._released += bytes(body.seq - len(self._released)) + b"\1"
         elif data["decision"] == "ask":
             if "joins" not in data:
@@ -173,6 +188,27 @@ class Story:
         if left is None or moment >= left.expires:
             raise VerificationError("it was released by a pass that was used up, or never left")
         _check_action(record, left.shown, anywhere=True)
+
+    def _may_reach(self, record: Record, body: Body, moment: int) -> None:
+        if not body.data.keys() & {"approved", "waivers"}:
+            raise VerificationError("it lets connections follow, but nobody has signed for it")
+        self._reaching = {
+            seq: each for seq, each in self._reaching.items() if each.expires > moment
+        }
+        expires = parse_time(_member(body, "reach_expires", str))
+        detail = None if record.detail is None else record.read_detail()
+        self._reaching[body.seq] = _Reaching(expires, _member(body, "cycle", int), detail, set())
+
+    def _as_part(self, record: Record, body: Body, moment: int) -> None:
+        call = self._reaching.get(_member(body, "part_of", int))
+        if call is None or moment >= call.expires or _member(body, "cycle", int) != call.cycle:
+            raise VerificationError("it is part of a call that had ended, or was never signed for")
+        if call.detail is None or record.detail is None:
+            return
+        once = reach.single_use(detail := record.read_detail())
+        if once in call.used or not reach.is_part_of(detail, call.detail):
+            raise VerificationError("it is no part of the call that was signed for")
+        call.used.update(filter(None, [once]))
 
     def _waived(self, record: Record, body: Body, moment: int) -> None:
         signed = msgspec.convert(body.data, SignedWaiver)

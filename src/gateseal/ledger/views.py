@@ -111,6 +111,8 @@ def _grounds(data: dict[str, Any], detail: dict[str, Any]) -> str:
         return f"  [approved in {data['approved']}]"
     if "waivers" in data:
         return f"  [waiver {', '.join(data['waivers'])}]"
+    if "part_of" in data:
+        return f"  [part of {data['part_of']}]"
     if "pass" in data:
         return f"  [pass from {data['pass']}]"
     if data["decision"] == "allow":

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -13,13 +13,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gateseal.adapters.service import serving_run
+from gateseal.effects.repository import git_file
 from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import ISOLATED_FOLDER
+from gateseal.hosts import Host
 from gateseal.sandbox import caches, starter
 from gateseal.sandbox.boundary import Access, CannotIsolate, real
 from gateseal.sandbox.cleanup import Placeholders, afterwards
 from gateseal.sandbox.failures import explain
+from gateseal.sandbox.network.admission import Admission
+from gateseal.sandbox.network.plan import NetworkPlan
+from gateseal.sandbox.network.serving import serving_network
 from gateseal.sandbox.plan import Plan, System
 from gateseal.sandbox.process import Confinement, python_running
 from gateseal.scratch import scratch_folder
@@ -71,9 +76,9 @@ def this_system(environment: Mapping[str, str]) -> System:
 
 
 class Sandbox:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, network: NetworkPlan, host: Host | None) -> None:
         """Raises `CannotIsolate` unless bubblewrap works here. Nothing on disk changes yet."""
-        self.plan = plan
+        self.plan, self.network, self._host = plan, network, host
         self.mounts = _mounts_for(plan)
         self.transcripts: list[Path] = []
         self.notes: list[str] = []
@@ -86,9 +91,15 @@ class Sandbox:
         else:
             self.wall = "abstract" if version >= starter.ABSTRACT_SOCKETS_SINCE else "mounts"
 
+    def environment_inside(self, outside: Mapping[str, str]) -> dict[str, str]:
+        remotes = git_file(str(self.plan.project), "config")
+        inside = self.network.environment_inside(self.plan.environment_inside(outside), remotes)
+        quiet = self._host.quiet_variables if self._host and self.network.is_judged else {}
+        return {**quiet, **inside}
+
     @contextmanager
     def running(
-        self, keeper: Gatekeeper, caller: Caller, shown: Mapping[Path, Path]
+        self, keeper: Gatekeeper, caller: Caller, cycle: int, shown: Mapping[Path, Path]
     ) -> Iterator[Confinement]:
         """`shown` maps paths inside to the files that stand there instead, read-only."""
         plan, placeholders = self.plan, Placeholders()
@@ -118,9 +129,23 @@ class Sandbox:
             news = stack.enter_context(afterwards(tidy, self.notes))
             command = [self._program, *_NAMESPACES, "--info-fd", str(news), *map(str, words), "--"]
             caller = replace(caller, copies=plan.git.copies)
-            advise = partial(explain, plan)
+            project, principal = str(plan.project), self._host.name if self._host else ""
+            admission = Admission(keeper, caller, cycle, project, principal)
+            steps: list[Callable[[int], None]] = [partial(self._link, scratch, links)]
+            if self.network.is_judged:
+                command.insert(1, "--unshare-net")
+                proxy = serving_network(self.network, admission, project, scratch / "gate")
+                steps.append(stack.enter_context(proxy))
+
+            def advise(output: str, cwd: str) -> list[str]:
+                return [*explain(plan, output, cwd), *admission.take_refusals()]
+
+            def complete(pid: int) -> None:
+                for step in steps:
+                    step(pid)
+
             with serving_run(keeper, caller, scratch / "gate", advise):
-                yield Confinement(command, self.wall, (news,), partial(self._link, scratch, links))
+                yield Confinement(command, self.wall, (news,), complete)
             with ended.open("rb") as file:
                 names = file.read(_MOST_LISTED).split(b"\0")[:-1]
             self.transcripts = [real(os.fsdecode(name)) for name in dict.fromkeys(names)]

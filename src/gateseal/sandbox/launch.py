@@ -25,6 +25,7 @@ from gateseal.policy.settings import HookSettings
 from gateseal.sandbox import tracking
 from gateseal.sandbox.boundary import Access, CannotIsolate, real
 from gateseal.sandbox.bubblewrap import Sandbox, this_system
+from gateseal.sandbox.network.plan import NetworkPlan
 from gateseal.sandbox.plan import Plan
 from gateseal.sandbox.process import Confinement, Ending, NotStarted, run_engine
 from gateseal.sandbox.request import Request
@@ -53,7 +54,9 @@ def plan_sandbox(request: Request, home: Home, policy: Policy) -> Sandbox:
         plan = Plan(policy, surroundings, request.host, request.program, os.environ, system)
     except OSError as error:
         raise CannotIsolate(f"Cannot look at {error.filename}: {error.strerror}.") from None
-    return Sandbox(plan)
+    found = request.hooks
+    endpoints = found.host.endpoints(found) if found else []
+    return Sandbox(plan, NetworkPlan(policy.settings, endpoints, os.environ), request.host)
 
 
 def rehearse(
@@ -132,7 +135,7 @@ class Launcher:
                 for note in tracking.note_drift(self._gate.home, seq, action.input["tracked"]):
                     self._tell(f"{note}.")
         if self._sandbox:
-            environment = self._sandbox.plan.environment_inside(environment)
+            environment = self._sandbox.environment_inside(environment)
         with self._hooks() as brought, self._confinement(seq, brought) as confinement:
             if request.hooks and not brought.has_hook and (why := why_ungated(request.hooks)):
                 self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
@@ -161,7 +164,7 @@ class Launcher:
             source = PolicySource(policy)
         keeper = Gatekeeper(self._gate.home, source, project=self._request.project, cycle=seq)
         caller = Caller(temporary=None, password=brought.password)
-        with self._sandbox.running(keeper, caller, brought.shown) as confinement:
+        with self._sandbox.running(keeper, caller, seq, brought.shown) as confinement:
             yield confinement
 
     def _serving_unconfined(self, seq: int, caller: Caller) -> AbstractContextManager[None]:

@@ -8,12 +8,15 @@ from typing import Any
 from msgspec import Struct, field
 
 from gateseal import strictjson
+from gateseal.effects.model import CONNECT_TOOL
 from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Host
 from gateseal.ledger.details import summarise_input
+from gateseal.ledger.kinds import Traffic, traffic_in
 from gateseal.ledger.records import Record
 from gateseal.policy.settings import HookSettings
+from gateseal.sandbox.network.admission import STOPPED
 from gateseal.store.rows import Selection
 from gateseal.text import count_of, sha256, shorten
 from gateseal.undo.history import Choice, History
@@ -41,6 +44,7 @@ class Summary(Struct):
     not_run: list[_Call] = []
     """Released, but no outcome came. That is all that any host tells of a call that it refuses."""
     boundary: Counter[str] = field(default_factory=Counter)
+    network: dict[str, Traffic] = {}
     notes: list[str] = []
     changes: Counter[str] = field(default_factory=Counter)
     """Paths, by what happened to them."""
@@ -58,6 +62,7 @@ class Summary(Struct):
             "refused": _few(self.refused),
             "held": self._what_is_held(approve),
             "not run": self._what_was_not_run(),
+            "network": self._what_was_reached(),
             "sandbox": _few(self.boundary),
             "git": _few(Counter(self.notes), most=4 * _MOST_IN_A_PART),
         }
@@ -88,6 +93,13 @@ class Summary(Struct):
         more = len(self.held) - _MOST_IN_A_PART
         return lines + [f"and {more} more, in `gateseal pending`"] * (more > 0)
 
+    def _what_was_reached(self) -> list[str]:
+        """Those that were sent most come first."""
+        hosts = sorted(self.network.items(), key=lambda each: -each[1].sent)
+        lines = [f"{host}  {traffic.describe()}" for host, traffic in hosts[:_MOST_IN_A_PART]]
+        more = len(hosts) - _MOST_IN_A_PART
+        return lines + [f"and {more} more, in `gateseal report`"] * (more > 0)
+
     def _what_was_not_run(self) -> list[str]:
         if not (self.not_run and (host := self.not_run[0].host)):
             return []
@@ -108,13 +120,16 @@ def summarise(home: Home, cycle: int, finished: int, hooks: HookSettings) -> Sum
             call = _call_in(record)
             summary.held.pop(data.get("ticket", ""), None)
             if data["decision"] == "allow":
-                released[body.seq] = call
+                if call.tool != CONNECT_TOOL:
+                    released[body.seq] = call
             elif data["decision"] == "ask":
                 summary.held[data["ticket"]] = call.text
             else:
                 summary.refused[f"{call.text}  [{', '.join(data['rules'])}]"] += 1
         elif body.kind in ("approved", "rejected", "withdrawn"):
             summary.held.pop(data["ticket"], None)
+        elif body.kind == "connected" and data["cycle"] == cycle:
+            summary.network = traffic_in(record.read_detail())
         elif body.seq == finished:
             summary.notes = record.read_detail().get("notes", [])
         elif body.kind == "finished" and data["decided"] in released:
@@ -139,7 +154,8 @@ def summarise(home: Home, cycle: int, finished: int, hooks: HookSettings) -> Sum
 def _call_in(record: Record) -> _Call:
     action = record.read_detail().get("action", {})
     tool, given = shorten(action.get("tool", "(unknown)"), _LONGEST_CALL), action.get("input", {})
-    text = shorten(f"{tool} {summarise_input(given)}", _LONGEST_CALL)
+    name = "" if tool == CONNECT_TOOL else f"{tool} "
+    text = shorten(f"{name}{summarise_input(given)}", _LONGEST_CALL)
     host = HOSTS.get(action.get("principal", ""))
     return _Call(tool, text, sha256(strictjson.dumps([tool, given])), host)
 
@@ -147,7 +163,8 @@ def _call_in(record: Record) -> _Call:
 def _texts(value: Any) -> list[str]:
     """A program in the sandbox can seal an outcome with any facts that it likes."""
     listed = value[:_MOST_IN_A_PART] if isinstance(value, list) else []
-    return [shorten(each, 10 * _LONGEST_CALL) for each in listed if isinstance(each, str)]
+    texts = (shorten(each, 10 * _LONGEST_CALL) for each in listed if isinstance(each, str))
+    return [text for text in texts if not text.startswith(STOPPED)]  # which have their own lines
 
 
 def _few(counted: Counter[str], most: int = _MOST_IN_A_PART) -> list[str]:

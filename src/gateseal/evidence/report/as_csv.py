@@ -61,6 +61,8 @@ def _figures(report: Report) -> Iterator[_Row]:
             yield from ((section, name, *item) for item in figures.items() if item[0] != "name")
     for reason, count in report.unanswered_messages.items():
         yield "unanswered_messages", reason, "count", count
+    for host, traffic in report.network.items():
+        yield from (("network", host, *item) for item in asdict(traffic).items())
     for sign in report.fatigue:
         yield "fatigue", sign.about, sign.sign, sign.detail
     for each in report.bears_on:

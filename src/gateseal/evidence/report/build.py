@@ -146,6 +146,7 @@ def _report(period: Period, tally: Tally, latest: _Latest, facts: LedgerFacts) -
         outcomes=tally.outcomes,
         ungated=tally.ungated,
         unanswered_messages=dict(tally.unanswered_messages),
+        network=dict(sorted(tally.network.items(), key=lambda each: -each[1].sent)),
         events=events,
         events_left_out=latest.seen - len(events),
     )

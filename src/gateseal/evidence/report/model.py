@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from gateseal.ledger.kinds import Traffic
+
 EventKind = Literal[
     "approval", "rejection", "lapse", "waiver", "revocation", "unknown_outcome", "ungated_call"
 ]
@@ -133,6 +135,8 @@ class Report(Struct, kw_only=True):
     ungated: Ungated
     unanswered_messages: dict[str, int] = field(default_factory=dict)
     """Those that the room responder sealed only as counts, by reason."""
+    network: dict[str, Traffic] = field(default_factory=dict)
+    """What isolated runs' proxies carried, by host and port."""
     events: list[Event]
     events_left_out: int
     bears_on: list[Provision] = field(default_factory=list)

@@ -27,6 +27,7 @@ from gateseal.evidence.report.model import (
     Waivers,
 )
 from gateseal.ledger.details import summarise_input
+from gateseal.ledger.kinds import Traffic, traffic_in
 from gateseal.ledger.records import Body, Outcome, Record
 from gateseal.text import count_of, shorten
 
@@ -129,6 +130,7 @@ class Tally:
         self._period, self._record_at, self._on_event = period, record_at, on_event
         self._states = bytearray()
         self.unanswered_messages: dict[str, int] = defaultdict(int)
+        self.network: dict[str, Traffic] = defaultdict(Traffic)
         # A write whose outcome was unknown may be looked for again. The last finding counts.
         self._last_findings: dict[int, tuple[Record, Body]] = {}
 
@@ -160,6 +162,10 @@ class Tally:
             case "unanswered":
                 for reason, count in msgspec.convert(body.data["counts"], dict[str, int]).items():
                     self.unanswered_messages[reason] += count
+            case "connected":
+                whole = {"(detail erased)": msgspec.convert(body.data, Traffic)}
+                for host, traffic in (traffic_in(record.read_detail()) or whole).items():
+                    self.network[host].add(traffic)
             case "ungated":
                 self._ungated(body, record.read_detail().get("executed"), changed=False)
             case "transcript":

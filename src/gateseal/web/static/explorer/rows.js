@@ -9,7 +9,7 @@ const DECISIONS = ["allow", "ask", "deny"];
 export const FAILED_ANSWERS = ["lapsed", "refused"];
 const ALARMS = ["ungated", "changed", "drifted", "unknown", "unreadable", ...FAILED_ANSWERS];
 // The members by which a record names an earlier one about the same action.
-const REFERENCES = ["decided", "held", "approved", "rejected", "joins", "pass"];
+const REFERENCES = ["decided", "held", "approved", "rejected", "joins", "pass", "part_of"];
 export const WHY_WITHDRAWN = new Map([
   ["cancelled", "its call was cancelled"],
   ["allowed", "it is now allowed without asking"],

@@ -1,0 +1,91 @@
+"""Whether a connection is part of a call that a person has answered for.
+
+Such a call stops at the gate twice: at its hook, and then at the sandbox's proxy. The gate and the
+verifier both ask here, of the two records' details, whether the second question is a new one.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gateseal.approval.waiver import Seen
+
+_CONNECT_TOOL = "gateseal:connect"
+_SETS_OF_REFS = frozenset({"HEAD", "--all", "--branches", "--tags"})
+
+
+class _Reason(Struct, frozen=True):
+    rule: str
+    decision: str
+    effect: Seen
+    waiver: str | None = None
+
+
+class _Action(Struct, frozen=True):
+    tool: str
+    input: dict[str, Any] = {}
+
+
+class _Detail(Struct, frozen=True):
+    action: _Action
+    effects: list[Seen]
+    reasons: list[_Reason]
+
+
+class _Update(Struct, frozen=True):
+    ref: str
+
+
+def is_part_of(connection: object, call: object) -> bool:
+    asked, answered = _read(connection), _read(call)
+    questions = [each for each in asked.reasons if each.decision != "allow"]
+    if asked.action.tool != _CONNECT_TOOL or not questions:
+        return False
+    return all(_was_answered(each, asked.action, answered) for each in questions)
+
+
+def single_use(connection: object) -> str | None:
+    """What names a request that one answer lets through only once: any that has a risk."""
+    asked = _read(connection)
+    is_risky = any(each.effect.risks for each in asked.reasons)
+    return str(asked.action.input.get("request")) if is_risky else None
+
+
+def _read(detail: object) -> _Detail:
+    return msgspec.convert(detail, _Detail, from_attributes=True)
+
+
+def _was_answered(question: _Reason, asked: _Action, call: _Detail) -> bool:
+    effect = question.effect
+    # The person was shown the same rule, about the same risks.
+    shown = [
+        each.effect
+        for each in call.reasons
+        if each.rule == question.rule and (each.decision == "ask" or each.waiver)
+        if {*effect.risks} <= {*each.effect.risks}
+    ]
+    if not effect.risks:
+        return any(_reaches(each, effect) for each in shown)
+    # And the call names the very thing that is to be changed.
+    words = {*re.split(r"[\s'\"\\:+?;&|()]+", msgspec.json.encode(call.action.input).decode())}
+    if effect.push:
+        sources = {source for each in call.effects for source in each.push[1:]}
+        names = {_short(word) for word in words | sources}
+        updates = msgspec.convert(asked.input.get("updates"), list[_Update])
+        is_named = all(_short(update.ref) in names for update in updates)
+        return any(each.push for each in shown) and (is_named or bool(sources & _SETS_OF_REFS))
+    paths = {"/" + word.removeprefix("//").partition("/")[2] for word in words if "/" in word}
+    is_sent = any(_reaches(each, effect) and each.method == effect.method for each in call.effects)
+    return bool(shown) and is_sent and asked.input.get("path") in paths
+
+
+def _reaches(named: Seen, effect: Seen) -> bool:
+    is_there = named.host == effect.host and named.port in (None, effect.port)
+    # A redirect turns any request into a GET.
+    return is_there and (named.method is None or effect.method in (None, "GET", named.method))
+
+
+def _short(ref: str) -> str:
+    return re.sub("^(refs/)?(heads|tags)/", "", ref)
