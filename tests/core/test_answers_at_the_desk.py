@@ -14,7 +14,7 @@ from gateseal.approver import open_desk
 from gateseal.approver.enrolment import change_roster, signed_change
 from gateseal.clock import HOUR, format_time
 from gateseal.errors import ApprovalError, InputError, VerificationError
-from gateseal.gate import relayed
+from gateseal.gate import Caller, relayed
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.store.base import SharedStore
@@ -297,3 +297,14 @@ def test_a_grant_given_at_the_desk_goes_by_the_clock_alone(rig):
     rig.wait(299_999)
 
     assert rig.admit().decision == "allow"
+
+
+def test_a_new_session_hears_of_an_answer_that_was_left_for_the_gate(rig, leave):
+    leave(relayed.Rejection(rig.admit().ticket, "Not tonight."))
+
+    assert "Not tonight." in rig.keeper.start_session("two", "/work", Caller())
+
+
+def test_there_is_no_roster_for_a_ticket_that_is_not_open(rig):
+    with pytest.raises(InputError, match="has been answered"):
+        rig.desk.roster_for(rig.approve())

@@ -214,6 +214,7 @@ def test_a_call_is_linked_only_to_a_record_that_released_something(rig):
 def test_a_run_links_every_call_and_accepts_outcomes_only_of_its_own_releases(rig):
     launch = rig.admit(LIST).seq
     run = Gatekeeper(rig.home, cycle=launch)
+    assert run.serves_a_launch and not rig.keeper.serves_a_launch
     own, denied = (run.admit(each, Caller(cycle=1)).seq for each in (LIST, DROP))
     fault = run.refuse(InputError("Odd.")).seq
 

@@ -2,16 +2,21 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from msgspec.structs import replace
 
 from gateseal.action import Action
+from gateseal.approval.attention import Inattentive
 from gateseal.approver import errands
 from gateseal.clock import DAY, HOUR
+from gateseal.effects import Effect
 from gateseal.errors import ApprovalError, InputError
 from gateseal.gate import Caller, Gatekeeper, Result, presence
+from gateseal.gate.bindings import push_lines
 from gateseal.policy import PolicySource
+from gateseal.text import sha256
 from support.rig import DEPLOY, LIST, call
 
 ALLOW_ALL = 'default = "allow"'
@@ -64,7 +69,7 @@ def test_a_caller_is_waiting_has_moved_on_or_has_gone_with_its_cycle(rig):
     with rig.desk.listening():
         held = rig.admit(
             cycle=cycle,
-            patience=0.2,
+            present=lambda: not seen,
             on_wait=lambda id: seen.append(rig.desk.presence(rig.ticket(id))),
         )
     for ended in (earlier, cycle):
@@ -89,7 +94,7 @@ def test_a_cancelled_call_leaves_the_queue_unless_it_comes_back(rig):
     cancel(rig)
     [left] = (rig.home.path / "waiting").iterdir()
     os.utime(left, (0, left.stat().st_mtime - 16))
-    assert ids(rig) == [] and not left.exists() and rig.ticket(ticket) is None
+    assert ids(rig) == ids(rig) == [] and not left.exists() and rig.ticket(ticket) is None
     assert (rig.kinds()[-1], rig.data()["why"]) == ("withdrawn", "cancelled")
 
 
@@ -102,7 +107,9 @@ def test_a_call_that_its_cycle_takes_with_it_is_kept_for_the_morning(rig):
     [left] = (rig.home.path / "waiting").iterdir()
     os.utime(left, (0, 0))
 
-    assert ids(rig) == [ticket]
+    assert ids(rig) == [ticket] and left.exists()
+    rig.approver.reject(ticket)
+    assert ids(rig) == [] and not left.exists()
 
 
 def test_a_call_that_the_policy_now_allows_is_no_longer_a_question(rig):
@@ -153,18 +160,26 @@ def test_a_raised_budget_holds_for_what_is_waiting(rig):
     assert rig.approver.approve(ticket)
 
 
-@pytest.mark.parametrize("sign_of_life", ["approve", "reject", "watch"])
-def test_a_watcher_with_nobody_at_it_stalls_one_call(rig, sign_of_life):
-    rig.use_policy("[approval]\nwait_seconds = 1")
+@pytest.mark.parametrize("sign_of_life", ["approve", "reject", "watch", "lapse"])
+def test_a_watcher_with_nobody_at_it_stalls_one_call(rig, sign_of_life, monkeypatch):
+    passed = []
+    monkeypatch.setattr(time, "sleep", lambda seconds: passed.append(seconds))
+    monkeypatch.setattr(time, "monotonic", lambda: sum(passed))
     waited = []
     with rig.desk.listening():
+        rig.use_policy("[approval]\nwait_seconds = 0")
+        rig.admit()
+        rig.use_policy("[approval]\nwait_seconds = 1")
         rig.admit(patience=0.1)
+        rig.admit(on_wait=lambda id: (rig.approver.approve(id), time.sleep(2)))
         for number in range(3):
             rig.admit(call("deploy", n=number), on_wait=waited.append)
         assert len(waited) == 1
 
         if sign_of_life == "watch":
             rig.desk.listening()
+        elif sign_of_life == "lapse":
+            rig.desk.record_lapse(waited[0], "someone", Inattentive("attention", ""))
         else:
             getattr(rig.approver, sign_of_life)(waited[0])
         assert not presence.is_away(rig.home.store)
@@ -209,6 +224,8 @@ def test_an_open_ticket_for_a_push_is_replaced_when_its_commits_change(rig, code
         ("git push -f origin 'side^{/First}'", "side^{/First} to origin, at SIDE"),
         ("git push -f origin 'a*:a*'", "a* to origin, at (unknown)"),
         ("git --git-dir elsewhere push origin main", "main to origin, at (unknown)"),
+        ("git push -f origin side 'a*:a*'", "side a* to origin, at (unknown)"),
+        ("git push -f origin side -- --verify", "side --verify to origin, at (unknown)"),
         ("git push origin --delete main", None),
     ],
 )
@@ -232,6 +249,22 @@ def test_a_proposal_lists_ten_commits_and_warns_of_any_to_come(rig, coder, count
         "makes first"
         in lines(rig, coder.run("git commit -am x; git push").ticket, "push commit")[-1]
     )
+
+
+@pytest.mark.parametrize(
+    "command", ["echo commit; git push", "git push -f origin merge", "sudo git commit"]
+)
+def test_no_commit_is_foretold_unless_git_makes_one_beside_a_push(rig, coder, command):
+    assert lines(rig, coder.run(command).ticket, "push commit") == []
+
+
+def test_many_refs_are_bound_by_one_digest_and_many_pushes_are_not_all_read(coder):
+    git(coder, "branch", "side", tip := commit(coder, "First"))
+    push = Effect(kind="run", repository=str(coder.project), push=("origin", "--branches"))
+    bound = [text for name, text in push_lines([push] * 21) if name == "push"]
+
+    assert bound[19] == f"--branches to origin, at 2 refs, sha256:{sha256(f'{tip} {tip}')}"
+    assert bound[20].endswith("(unknown)")
 
 
 def test_reading_the_commits_runs_nothing_that_the_repository_names(rig, coder):
@@ -307,11 +340,19 @@ def test_a_command_that_has_changed_or_whose_caller_waits_is_not_run(rig, coder)
         refusals.append(str(refusal.value))
 
     with rig.desk.listening():
-        ticket = rig.admit(ship, patience=0.1, on_wait=try_to_run).ticket
+        ticket = rig.admit(
+            ship,
+            patience=30,
+            on_wait=try_to_run,
+            present=lambda: not refusals,
+            has_cancelled=lambda: False,
+        ).ticket
     script.write_text("false")
     try_to_run(ticket)
 
     assert "is waiting to run it" in refusals[0] and "no longer says" in refusals[1]
+    shown = rig.desk.fetch(ticket).proposal
+    assert not rig.keeper.would_ask(LIST, Caller(), shown)
 
 
 def test_a_command_whose_grant_its_agent_has_just_spent_is_not_run_twice(rig, coder):

@@ -245,3 +245,10 @@ def test_only_a_signature_answers_a_prompt_once_the_policy_no_longer_does(rig, a
     rig.home.policy_file.write_text('default = "allow"')
 
     assert prompted(rig, action) == answered
+
+
+def test_a_release_that_answers_no_prompt_stays_so_when_the_policy_changes(rig):
+    rig.admit(LIST, reports_back=True)
+    rig.use_policy(ANSWERING)
+
+    assert not prompted(rig, LIST)

@@ -243,8 +243,9 @@ def test_the_policy_limits_how_long_a_waiver_lasts(rig, coder):
         waivers.draft(waiting, "project", HOUR + 1)
 
 
-def test_revoking_ends_one_waiver(rig, coder, cli):
+def test_revoking_ends_one_waiver(rig, coder):
     first, second = coder.waive(EDIT), coder.waive("git push origin main")
+    assert [each.waiver.id for each in rig.desk.waivers()] == [first, second]
     rig.desk.revoke(first)
 
     assert rig.data() == {"waiver": first}
@@ -345,11 +346,14 @@ FORGERIES = {
 }
 
 
-@pytest.mark.parametrize("forgery", [*FORGERIES, "not offered", "too long"])
+@pytest.mark.parametrize("forgery", [*FORGERIES, "not offered", "too long", "too large"])
 def test_the_gate_takes_no_forged_waiver_nor_the_grant_with_it(rig, coder, forgery):
     coder.use_policy("[approval]\nwaiver_seconds = 3600")
     ticket = coder.run(EDIT).ticket
     forge = FORGERIES | {
+        "too large": lambda rig, real: resigned(
+            rig, real, terms=replace(real.signed.waiver.read_terms(real.terms), words="x" * 2**20)
+        ),
         "not offered": lambda rig, real: resigned(rig, real, terms=widened(real)),
         "too long": lambda rig, real: resigned(rig, real, expires=format_time(rig.now + HOUR + 1)),
     }

@@ -37,7 +37,6 @@ from gateseal.text import shorten
 
 ANSWER_KEPT = DAY
 """For the agent to hear, which may not be before the next night."""
-_LONGEST_TERMS = 1 * MB
 
 
 class NotEnrolled(ApprovalError):
@@ -91,9 +90,11 @@ def check_waiver(
 ) -> None:
     """It has to be the waiver that the gate offered with this ticket, and no wider."""
     try:
+        if len(offered.terms) > MB:
+            raise VerificationError("the waiver's terms are over 1 MB")
         waiver = offered.signed.open(roster, grant, moment)
         terms = waiver.read_terms(offered.terms)
-        if terms.offer != ticket.offer or len(offered.terms) > _LONGEST_TERMS:
+        if terms.offer != ticket.offer:
             raise VerificationError("the waiver is not one that was offered with this ticket")
         if waiver.lifetime > ticket.waiver_seconds * SECOND:
             raise VerificationError("the waiver lasts longer than the policy allows")

@@ -11,7 +11,8 @@ from gateseal.files import MB
 from gateseal.text import sha256, shorten
 
 _LARGEST_HASHED = 256 * MB
-_MOST_PUSHES, _MOST_COMMITS = 20, 10
+_MOST_TIPS, _MOST_COMMITS, _LONGEST_LINE = 1000, 10, 120
+_MOST_PUSHES = 20
 _GIT_SECONDS = 10
 _REVISION = re.compile(r"--(all|branches|tags)|[\w@][\w./~^@{}+-]*")
 _MAKES_COMMITS = frozenset(
@@ -33,24 +34,24 @@ def script_digests(effects: Sequence[Effect]) -> dict[str, str]:
 def push_lines(effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
     """For a proposal. A `push` line binds what is sent, and the others only tell of it."""
     pushes = [effect for effect in effects if len(effect.push) > 1]
-    for effect in pushes[:_MOST_PUSHES]:
+    for number, effect in enumerate(pushes):
         remote, *sources = effect.push
-        is_plain = all(map(_REVISION.fullmatch, sources))
+        is_plain = number < _MOST_PUSHES and all(map(_REVISION.fullmatch, sources))
         tips = _git(effect.repository, "rev-parse", *sources) if is_plain else []
         at = tips[0] if len(tips) == 1 else f"{len(tips)} refs, sha256:{sha256(' '.join(tips))}"
-        yield (
-            "push",
-            f"{shorten(' '.join(sources), 200)} to {remote}, at {at if tips else '(unknown)'}",
-        )
+        named = shorten(" ".join(sources), _LONGEST_LINE)
+        yield "push", f"{named} to {remote}, at {at if tips else '(unknown)'}"
         if tips:
             count, form = f"--max-count={_MOST_COMMITS + 1}", "--pretty=oneline"
-            unsent = [*tips[:1000], "--not", f"--remotes={remote}", "--"]
+            unsent = [*tips[:_MOST_TIPS], "--not", f"--remotes={remote}", "--"]
             commits = _git(effect.repository, "rev-list", count, form, "--abbrev-commit", *unsent)
-            yield from (("push commit", shorten(each, 120)) for each in commits[:_MOST_COMMITS])
+            yield from (
+                ("push commit", shorten(each, _LONGEST_LINE)) for each in commits[:_MOST_COMMITS]
+            )
             if len(commits) > _MOST_COMMITS:
                 yield "push commit", "and earlier ones"
-    makes_commits = (each for each in effects if each.program == "git" and not each.push)
-    if pushes and any(_MAKES_COMMITS.intersection(each.arguments) for each in makes_commits):
+    others = (each for each in effects if each.program == "git" and not each.push)
+    if pushes and any(_MAKES_COMMITS.intersection(each.arguments) for each in others):
         yield "push commit", "and any that this command makes first, which cannot be shown"
 
 

@@ -97,7 +97,8 @@ class Gatekeeper:
             # After a wait the call is judged again, since the policy and the disk may have changed.
             while answer.ticket and self._wait(answer.ticket, caller, deadline):
                 answer = self._try(self.policy.current(), action, caller, answer.ticket)
-            if answer.ticket and longest and time.monotonic() >= started + longest:
+            has_run_out = longest > 0 and time.monotonic() >= started + longest
+            if has_run_out and answer.ticket and self.ticket_state(answer.ticket) == "open":
                 with self.home.store.transaction():
                     presence.note_away(self.home.store, True)
         except HomeError:
@@ -126,10 +127,10 @@ class Gatekeeper:
     def start_session(self, session: str, cwd: str, caller: Caller) -> str:
         project = self._sessions.enter(session, cwd, caller.user_home).project
         self._collect_answers()
-        if not any(ticket.project == project for ticket in self.home.store.tickets(clock.now())):
+        if project is None:
             return ""
         with self._transaction() as entry:
-            return messages.news(tickets.take_news(entry, project) if project else [], entry.now)
+            return messages.news(tickets.take_news(entry, project), entry.now)
 
     def would_ask(self, action: Action, caller: Caller, shown: Proposal) -> bool:
         """Whether this proposal is still what a person would be asked about the call."""
@@ -206,8 +207,7 @@ class Gatekeeper:
         except Undelivered:
             # The release will reach the ledger, but the caller is refused. One that can send its
             # request again may still be given it.
-            is_new_release = answer and answer.decision == "allow" and answer.seq >= first_new
-            if answer and is_new_release and caller.delivery.nonce is None:
+            if answer and answer.seq in entry.releases and caller.delivery.nonce is None:
                 self.finish_soon(answer.seq, action, Result("abandoned"))
             raise
         if answer.decision == "allow" and call.keeping.is_done:
@@ -251,8 +251,10 @@ class Gatekeeper:
                     # If another call has spent its grant, this one is to be held afresh.
                     if self.ticket_state(ticket) != "open":
                         return caller.present()
-                is_present = listening and caller.present()
-                if note and listening:
+                if not listening:
+                    return False
+                is_present = caller.present()
+                if note:
                     note(is_present or not caller.has_cancelled())
                 if not is_present:
                     return False

@@ -69,6 +69,7 @@ class Tidier:
         for ended in self._calls.keys() - tickets.keys():
             self._calls.pop(ended, None)
             self._judged_under.pop(ended, None)
+        presence.forget_all_but(self._home, tickets)
         newest_waiver = next(store.records(_WAIVERS, newest_first=True), None) if tickets else None
         for ticket in tickets.values():
             # A broken policy allows nothing, and a home that is read-only can still be listed.
@@ -104,4 +105,3 @@ class Tidier:
         with self._home.writer.entry() as entry:
             if (ticket := entry.store.ticket(id, entry.now)) and ticket.state == "open":
                 withdraw(entry, ticket, why)
-        presence.forget_callers(self._home, id)

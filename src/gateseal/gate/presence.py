@@ -6,7 +6,7 @@ file that nobody has locked is what a cancelled call leaves behind.
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -87,6 +87,12 @@ def forget_callers(home: Home, ticket: str) -> None:
     for file in _files(home, ticket):
         if not locks.is_locked(file):
             file.unlink(missing_ok=True)
+
+
+def forget_all_but(home: Home, open_tickets: Collection[str]) -> None:
+    for ticket in {file.stem for file in _files(home, "[!.]*")}.difference(open_tickets):
+        with suppress(OSError):
+            forget_callers(home, ticket)
 
 
 def _files(home: Home, ticket: str) -> list[Path]:
