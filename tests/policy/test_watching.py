@@ -7,12 +7,14 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from gateseal import stamps
 from gateseal.action import Action
 from gateseal.effects import Effect
 from gateseal.policy import PolicySource, loader, watch
 from gateseal.policy import site as sites
 from gateseal.policy.conditions import Scene
-from gateseal.policy.watch import Links, settled_stamp, stamp
+from gateseal.policy.watch import Links
+from gateseal.stamps import settled_stamp, stamp
 
 SECOND = 10**9
 
@@ -20,8 +22,8 @@ SECOND = 10**9
 @pytest.fixture
 def later(monkeypatch):
     """A minute on, so that every file's times have settled."""
-    clock = watch.time.time_ns
-    monkeypatch.setattr(watch, "time", SimpleNamespace(time_ns=lambda: clock() + 60 * SECOND))
+    clock = stamps.time.time_ns
+    monkeypatch.setattr(stamps, "time", SimpleNamespace(time_ns=lambda: clock() + 60 * SECOND))
 
 
 def calls_to(monkeypatch, module, name):
@@ -43,8 +45,8 @@ def calls_to(monkeypatch, module, name):
 def test_a_stamp_is_not_relied_on_while_a_second_change_could_share_it(
     monkeypatch, changed, age, trusted
 ):
-    monkeypatch.setattr(watch, "stamp", lambda _: (changed, 7))
-    monkeypatch.setattr(watch, "time", SimpleNamespace(time_ns=lambda: changed + age))
+    monkeypatch.setattr(stamps, "stamp", lambda _: (changed, 7))
+    monkeypatch.setattr(stamps, "time", SimpleNamespace(time_ns=lambda: changed + age))
     assert settled_stamp("file") == ((changed, 7) if trusted else None)
 
 

@@ -160,6 +160,7 @@ def render(
         lines.append(("project", _escape(project)))
     lines += _declared_lines(action)
     lines += dict.fromkeys(_reason_lines(ruling))
+    lines += [("diff", _escape(line)) for effect in ruling.effects for line in effect.diff]
     for evidence in action.evidence:
         cited = f"{evidence.source}, {evidence.reference}, {evidence.digest}"
         lines.append(("evidence", _escape(cited)))

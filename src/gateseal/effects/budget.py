@@ -14,13 +14,13 @@ _CHARACTERS_SEARCHED_IN_A_STEP = 5
 
 
 class Budget:
-    def __init__(self) -> None:
-        self.spent = 0
+    def __init__(self, most: int = MOST_STEPS) -> None:
+        self.spent, self._most = 0, most
 
     def spend(self, steps: int = 4) -> None:
         """Pay before the work, where its size is known, since it cannot be stopped halfway."""
         self.spent += steps
-        if self.spent > MOST_STEPS:
+        if self.spent > self._most:
             raise Unknowable("it is too involved to follow")
 
     def spend_on_copy(self, text: str) -> None:

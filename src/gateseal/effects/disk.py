@@ -78,6 +78,28 @@ class Disk:
         self._entries_left, self._matches_left = _MOST_ENTRIES_LISTED, _MOST_MATCHES
         self._listings: dict[str, list[Entry]] = {}
         self._links_on_disk: dict[str, tuple[str, ...]] = {}
+        self.looked_at: set[str] = set()
+        """Files and folders whose state has mattered, besides links and listings."""
+
+    def take_changes(self, other: "Disk") -> None:
+        """Start from the disk as another has left it."""
+        self.links, self.contents = dict(other.links), dict(other.contents)
+        self.origins, self._folders = dict(other.origins), dict(other._folders)
+
+    @property
+    def is_unchanged(self) -> bool:
+        return not (self.links or self.contents or self.origins or self._folders)
+
+    def depends_on(self) -> set[str]:
+        """What must stay as it is for the same answers. For a link, that is its folder."""
+        paths = {*self.looked_at, *self._listings}
+        paths.update(os.path.dirname(path) for path in self._links_on_disk)
+        watched = set()
+        for path in filter(values.is_literal, paths):
+            while path != "/" and is_possible(path) and not os.path.lexists(path):
+                path = os.path.dirname(path) or "/"
+            watched.add(path)
+        return watched
 
     def resolve(self, path: str, *, last: bool = True) -> str:
         """Where an absolute path leads, through links on disk and those that the action makes."""
@@ -111,6 +133,7 @@ class Disk:
             removed[real.rstrip("/")] = self._removals
 
     def may_be_folder(self, path: str) -> bool:
+        self.looked_at.add(path)
         return path in self._folders or (values.is_literal(path) and os.path.isdir(path))
 
     def is_likely_folder(self, path: str) -> bool:

@@ -1,15 +1,18 @@
 """The effects found so far in one action."""
 
 import os
+from collections.abc import Hashable, Iterable
 from typing import Literal
 
 from msgspec.structs import replace
 
-from gateseal.effects import values
+from gateseal.effects import repository, secrets, values
+from gateseal.effects.budget import Budget
 from gateseal.effects.disk import MOST_PATH_LENGTH, TELLING_NAME, Disk, is_possible, matcher
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
 from gateseal.effects.patterns import lazy_pattern
-from gateseal.effects.values import FOLDERS, NAME, STAR
+from gateseal.effects.values import FOLDERS, NAME, NAMED_SECRET, SECRET, STAR
+from gateseal.effects.workplaces import Workplaces, is_within
 
 Place = Literal["here", "remote", "container"]
 
@@ -56,10 +59,6 @@ def is_loopback(host: str | None) -> bool:
     return host is not None and _LOOPBACK.fullmatch(host) is not None
 
 
-def is_within(path: str, folder: str | None) -> bool:
-    return folder is not None and (path == folder or path.startswith(folder.rstrip("/") + "/"))
-
-
 def absolute(value: str, cwd: str) -> str:
     """Joined and folded. What has a hole in it is only joined, since `..` cannot undo a hole."""
     joined = value if value.startswith("/") or values.has_hole(value[:1]) else f"{cwd}/{value}"
@@ -76,6 +75,7 @@ class Findings(Disk):
         super().__init__()
         self.surroundings = surroundings
         self.effects: dict[Effect, None] = {}
+        self._readings: list[Findings] = []
         self.source = ""
         self.place: Place = "here"
         """Where the command that is being followed runs."""
@@ -86,14 +86,128 @@ class Findings(Disk):
         """How many names `mktemp` has given out."""
         self.branch: str | None = None
         """The git branch that the action switches to."""
+        self.workplaces = Workplaces(surroundings)
+        self.is_guessing = False
+        """The command is one that an unfamiliar program only seems to run."""
+
+        self.scripts_running: tuple[Hashable, ...] = ()
+        """The scripts on the disk that this is inside. See `programs/scripts.py`."""
+        self.script_steps = 0
+        self.files_followed: list[str] = []
+        self.lines: dict[str, int] = {}
+        """The line of the script that each source is on, where a search would not find it."""
+        self.sourced: list[str] = []
+        """Files whose functions the shell has taken in."""
+
+        self.secret_files: dict[str, Effect | None] = {}
+        """Those that it reads. One that no rule would know by name has the effect of showing it."""
+        self.used: set[tuple[str, str]] = set()
+        """The source and path of each use of such a file whose values are followed."""
+        self.has_loaded_secrets = False
+        self.issuers: tuple[str, ...] = ()
+        """The hosts that issued a token which the action has asked for."""
+        self.tokens: list[Effect] = []
+        """What asking for those tokens amounts to, if they go anywhere else."""
+        self.hosts_reached: list[str | None] = []
+        self.is_traced = False
+        """The shell prints each command with its values, as after `set -x`."""
+        self.is_exposed = False
+        """A secret has reached the output, a file or another machine."""
+
+    def apart(self, budget: Budget) -> "Findings":
+        """For a script on the disk, which starts from what this action has done so far."""
+        other = Findings(self.surroundings)
+        other.take_changes(self)
+        other.budget, other.branch, other.source = budget, self.branch, self.source
+        other.has_loaded_secrets = self.has_loaded_secrets
+        other.workplaces.new_worktrees += self.workplaces.new_worktrees
+        if self.scripts_running:
+            other.looked_at, other._links_on_disk = self.looked_at, self._links_on_disk
+            other._listings = self._listings
+        return other
+
+    @property
+    def is_untouched(self) -> bool:
+        moved = self.branch or self.has_loaded_secrets or self.workplaces.new_worktrees
+        return self.is_unchanged and not moved
+
+    def depends_on_git(self, cwd: str) -> None:
+        if self.scripts_running and values.is_literal(cwd):
+            names = ("HEAD", "config", "packed-refs", "refs/heads", "refs/remotes/origin/HEAD")
+            self.looked_at.update(filter(None, (repository.git_path(cwd, each) for each in names)))
+            self.looked_at.add(self.surroundings.home + "/.gitconfig")
+
+    def concluded(self) -> list[Effect]:
+        """The effects, once it is known whether any secret has been exposed."""
+        for other in self._readings:
+            self.is_exposed |= other.is_exposed
+            self.secret_files |= other.secret_files
+            self.tokens += other.tokens
+        if self.is_exposed or (self.is_traced and (self.used or self.tokens)):
+            shown = filter(None, self.secret_files.values())
+            return list(dict.fromkeys([*self.effects, *shown, *self.tokens]))
+        if not self.used:
+            return list(self.effects)
+        return [
+            replace(each, risks=("unshown",))
+            if (each.source, each.path) in self.used and not each.risks and not each.recursive
+            else each
+            for each in self.effects
+        ]
+
+    def secret_in(self, value: str, cwd: str) -> str:
+        """The mark for a file's text if it holds secrets, which are followed from here on."""
+        path = absolute(value, cwd)
+        if not values.is_literal(path) or not is_possible(path) or path in self.contents:
+            return ""
+        if secrets.is_env_file(path):
+            self.secret_files[path] = None
+            self.used.add((self.source, path))
+            return SECRET
+        if self.place != "here" or self.scripts_running or path.startswith(("/dev/", "/proc/")):
+            return ""
+        if path not in self.secret_files:
+            self.budget.spend(4)
+            real = self.origins.get(path) or self.resolve(path)
+            if not secrets.is_private_file(real, self.surroundings.project, self.budget):
+                return ""
+            note = "the file holds a secret"
+            shown = Effect(kind="read", source=self.source, path=path, note=note)
+            self.secret_files[path] = replace(shown, risks=("secrets",))
+        return SECRET
+
+    @property
+    def secrets_are_named(self) -> bool:
+        """They are all in `NAME=value` lines, so that cutting at the `=` hides them."""
+        return not any(self.secret_files.values()) and not self.tokens
+
+    def variable(self, name: str) -> str:
+        """The value of a variable that the command has not set."""
+        if self.has_loaded_secrets and not secrets.is_setting_name(name):
+            return SECRET
+        return NAMED_SECRET if secrets.is_secret_name(name) else values.ANYTHING
+
+    def all_variables(self, exported: Iterable[str]) -> str:
+        marks = SECRET * self.has_loaded_secrets + NAMED_SECRET * (self.place != "here")
+        return values.FILE_TEXT + values.secret_marks(marks + "".join(exported)) + values.VARIABLES
+
+    def show(self, text: str) -> None:
+        """The text goes where the model will see it."""
+        if not text.isascii():
+            self.is_exposed |= SECRET in text
+            if NAMED_SECRET in text and not self.scripts_running:
+                self.risk("secrets", "it prints a variable that is named like a secret")
 
     def afresh(self, source: str) -> "Findings":
         """For another reading of the command: it adds to these effects, from an untouched disk."""
         other = Findings(self.surroundings)
         other.effects, other.budget, other.source = self.effects, self.budget, source
+        self._readings.append(other)
         return other
 
     def add(self, effect: Effect) -> None:
+        if self.is_guessing and effect.kind == "run" and effect.risks == (UNKNOWN,):
+            effect = replace(effect, risks=("opaque",), note="")
         if self.place == "container" and effect.risks in (("system",), ("privilege",)):
             effect = replace(effect, risks=("opaque",), note="")
         if effect not in self.effects:
@@ -117,6 +231,7 @@ class Findings(Disk):
         method: str | None = None,
     ) -> None:
         """A host that the action names. None if what it names is not known."""
+        self.hosts_reached.append(host)
         risks = ("upload",) if sending and not is_loopback(host) else ()
         self.add(
             Effect(
@@ -132,6 +247,7 @@ class Findings(Disk):
 
     def use_network(self) -> None:
         """The action names no host: the program has its own, such as a registry or a remote."""
+        self.hosts_reached.append(None)
         self.add(Effect(kind="reach", source=self.source))
 
     def content_of(self, value: str, cwd: str) -> str:
@@ -158,6 +274,7 @@ class Findings(Disk):
         """Which of two writes comes last may depend on the path taken, so both are kept."""
         path = absolute(value, cwd)
         if not _NOT_A_FILE.fullmatch(path):
+            self.is_exposed |= SECRET in text and (self.source, path) not in self.used
             earlier = self.contents.get(path, "")
             self.budget.spend(4 + len(text) // 32 + len(earlier) // 256)
             self.contents[path] = earlier if text in earlier else values.bounded(earlier + text)
@@ -226,6 +343,7 @@ class Findings(Disk):
                 real_path=None if real == path else spell(real),
                 wildcard=wildcard,
                 recursive=recursive,
+                root=self.workplaces.holding(real),
                 risks=("scratch",) if kind != "read" and self._is_scratch_at_home(real) else (),
             )
         )

@@ -22,8 +22,9 @@ from gateseal.effects.engines import (
     engine_named,
     parse_launch,
 )
-from gateseal.effects.findings import Findings, absolute, is_within
+from gateseal.effects.findings import Findings, absolute
 from gateseal.effects.model import Effect
+from gateseal.effects.workplaces import is_within
 from gateseal.errors import InputError
 from gateseal.files import MB, read_text
 from gateseal.text import shorten

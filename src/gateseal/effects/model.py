@@ -29,6 +29,10 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     """The caller's variables that move a place which rules name. See `relocations.py`."""
     copies: tuple[tuple[str, str], ...] = ()
     """Git's settings files that a sandbox has copies of: each real path, and the copy's."""
+    added: tuple[str, ...] = ()
+    """Folders that the user gave the host on its command line, as with `--add-dir`."""
+    root: str | None = None
+    """One more folder that `{project}` stands for, while an effect in it is judged."""
 
 
 class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -50,11 +54,17 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """
     recursive: bool = False
     """It reaches everything below the path too."""
+    root: str | None = None
+    """The linked worktree or added folder that the path lies in, which counts as the project."""
+    diff: tuple[str, ...] = ()
+    """Of an edit to a host's settings: the lines that change."""
 
     program: str | None = None
     arguments: tuple[str | None, ...] = ()
     script: str | None = None
     """The path of the local script that is run, if one is named directly."""
+    followed: tuple[str, ...] = ()
+    """The files that were read to see what it runs: scripts, and files of tasks."""
 
     host: str | None = None
     port: int | None = None

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import stat
+from fnmatch import fnmatchcase
+from functools import lru_cache
 
 _MOST_BYTES = 64 * 1024
 
@@ -27,6 +30,11 @@ def work_tree(folder: str) -> str | None:
 
 def git_file(folder: str, name: str, copies: tuple[tuple[str, str], ...] = ()) -> str:
     """The text of a file such as HEAD in the repository around `folder`, or nothing."""
+    path = git_path(folder, name)
+    return small_file(dict(copies).get(os.path.realpath(path), path) if copies else path)
+
+
+def git_path(folder: str, name: str) -> str:
     tree = work_tree(folder)
     if tree is None:
         return ""
@@ -35,8 +43,52 @@ def git_file(folder: str, name: str, copies: tuple[tuple[str, str], ...] = ()) -
         git = os.path.join(tree, pointer.removeprefix("gitdir:").strip())
         if name != "HEAD":
             git = os.path.join(git, small_file(git + "/commondir").strip())
-    path = os.path.join(git, name)
-    return small_file(dict(copies).get(os.path.realpath(path), path) if copies else path)
+    return os.path.join(git, name)
+
+
+def is_linked_worktree(tree: str, project: str) -> bool:
+    """Whether the project's repository and this tree name each other. Either alone could lie."""
+    pointer = small_file(tree + "/.git")
+    if not pointer.startswith("gitdir:"):
+        return False
+    entry = os.path.realpath(os.path.join(tree, pointer.removeprefix("gitdir:").strip()))
+    shared = os.path.realpath(project + "/.git")
+    if (own := small_file(shared)).startswith("gitdir:"):
+        shared = os.path.join(project, own.removeprefix("gitdir:").strip(), "../..")
+    back = os.path.join(entry, small_file(entry + "/gitdir").strip())
+    is_listed = os.path.dirname(entry) == os.path.realpath(shared + "/worktrees")
+    return is_listed and os.path.realpath(back) == tree + "/.git"
+
+
+def is_ignored(path: str, tree: str) -> bool:
+    """By the tree's own lists. The last pattern that fits a name, or a folder above it, decides."""
+    names = path.removeprefix(tree + "/").split("/")
+    lists = [(0, _ignore_patterns(small_file(f"{tree}/.git/info/exclude")))]
+    for depth, name in enumerate(names):
+        folder = "/".join([tree, *names[:depth]])
+        lists.append((depth, _ignore_patterns(small_file(folder + "/.gitignore"))))
+        verdict = name == ".git"
+        for start, patterns in lists:
+            below = "/".join(names[start : depth + 1])
+            for glob, needle, is_anchored, ignores in patterns:
+                subject = below if is_anchored else name
+                if needle in subject and fnmatchcase(subject, glob):
+                    verdict = ignores
+        if verdict:
+            return True
+    return False
+
+
+@lru_cache(maxsize=64)
+def _ignore_patterns(text: str) -> list[tuple[str, str, bool, bool]]:
+    """Each glob, its longest plain part, whether it is a whole path, and whether it ignores."""
+    patterns = []
+    for line in map(str.strip, text.splitlines()):
+        glob = line.removeprefix("!").rstrip("/").removeprefix("**/").replace("/**/", "/*")
+        if glob and not line.startswith("#"):
+            needle = max(re.split(r"[*?]|\[.*\]", glob.lstrip("/")), key=len)
+            patterns.append((glob.lstrip("/"), needle, "/" in glob, not line.startswith("!")))
+    return patterns
 
 
 def current_branch(folder: str) -> str | None:
@@ -44,14 +96,14 @@ def current_branch(folder: str) -> str | None:
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
 
-def small_file(path: str) -> str:
+def small_file(path: str, most: int = _MOST_BYTES) -> str:
     """The start of a regular file, or nothing."""
     try:
         # Opening a named pipe would wait for ever.
         if not stat.S_ISREG(os.stat(path).st_mode):
             return ""
         with open(path, "rb") as file:
-            start = file.read(_MOST_BYTES)
+            start = file.read(most)
     except (OSError, ValueError):
         return ""
     return start.decode(json.detect_encoding(start[:4]), errors="replace")

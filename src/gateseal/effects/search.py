@@ -1,8 +1,9 @@
 """What a recursive search reads, whether a host's tool or a program such as grep makes it."""
 
 from gateseal.effects import values
-from gateseal.effects.findings import Findings, absolute, is_within
+from gateseal.effects.findings import Findings, absolute
 from gateseal.effects.patterns import lazy_pattern
+from gateseal.effects.workplaces import is_within
 
 _ALTERNATIVES = lazy_pattern(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 

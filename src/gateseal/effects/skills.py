@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gateseal.effects.findings import Findings, is_within
+from gateseal.effects.findings import Findings
 from gateseal.effects.host_paths import folders_below
 from gateseal.effects.relocations import relocations
 from gateseal.effects.shell import follow_script
 from gateseal.effects.values import MOST_LENGTH, Unknowable
+from gateseal.effects.workplaces import is_within
 
 _MANAGED = ("/etc/claude-code/.claude", "/Library/Application Support/ClaudeCode/.claude")
 _PLUGINS = ("plugins/cache/*/*/*", "plugins/marketplaces/*/plugins/*")

@@ -19,7 +19,7 @@ _STATEMENT = lazy_pattern(
           | (update)(?:\s++[\w.]++){1,4}?\s++set\s
           | (grant|revoke)\s
           | (shutdown|flushall|flushdb)\b
-          | (alter)\s++(?:user|role|system|table[^;]{0,200}?\sdrop)\s )""",
+          | (alter)\s++(?:user|role|system|table[^;]{0,200}?\s(?:drop|disable))\s )""",
     re.VERBOSE,
 )
 _METHOD = lazy_pattern(

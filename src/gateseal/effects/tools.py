@@ -1,11 +1,14 @@
 """What a tool call would do, worked out from its job and its arguments."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateseal.action import Action
-from gateseal.effects import sql, values
+from gateseal.effects import secrets, sql, values
 from gateseal.effects.findings import Findings, absolute, host_of, port_of
 from gateseal.effects.host_paths import gemini_finds, gemini_readings, spelt_out
 from gateseal.effects.model import CONNECT_TOOL, UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
@@ -20,6 +23,7 @@ _READING_JOBS = frozenset({"read", "list", "search", "fetch", "websearch", "iner
 _GEMINI_FILE_TOOLS = word_set("read_file write_file replace glob grep_search search_file_content")
 _RUNNING_WORDS = word_set("shell bash terminal command cmd exec execute run process")
 _DATABASE_WORDS = re.compile(r"sql|postgres|database|mongo|redis|supabase|snowflake|bigquery|db\b")
+_HOST_SETTINGS = re.compile(r"/\.(claude/settings(\.local)?|gemini/settings|codex/hooks)\.json$")
 _PUBLISHING_VERBS = frozenset({"merge", "publish", "deploy"})
 
 # Argument names, in lower case and without separators.
@@ -57,7 +61,10 @@ def effects_of(action: Action, surroundings: Surroundings) -> tuple[Effect, ...]
             Effect(kind="run", source=found.source, risks=(UNKNOWN, UNFINISHED), note=stopped)
         )
     risks = tuple(dict.fromkeys((*action.risks, *call.risks)))
-    return (Effect(kind="call", source=action.tool, risks=risks, note=call.note), *found.effects)
+    return (
+        Effect(kind="call", source=action.tool, risks=risks, note=call.note),
+        *found.concluded(),
+    )
 
 
 class _Call:
@@ -221,10 +228,23 @@ class _Call:
         elif paths:
             for path in paths:
                 self._path(path, self.job)
+                if self.job == "read":
+                    self.found.show(self.found.secret_in(self._spelt_out(path), self.cwd))
+            if self.job == "write" and len(paths) == 1 and paths[0].endswith(".json"):
+                self._offer_edit_of_settings()
         elif not self.action.paths and self.job != "read":
             self._cannot_tell("it names no path")
         elif not self.action.paths:
             self.found.touch("read", values.ANYTHING, self.cwd)
+
+    def _offer_edit_of_settings(self) -> None:
+        effects = list(self.found.effects)
+        if len(effects) == 1 and _HOST_SETTINGS.search(path := effects[0].path or ""):
+            from gateseal.effects.host_settings import diff_of_safe_edit
+
+            if diff := diff_of_safe_edit(path, self.input):
+                marked = replace(effects[0], risks=("settings.edit",), diff=diff)
+                self.found.effects = {marked: None}
 
     def _as_gemini_reads_it(self) -> list[str]:
         """Where that is somewhere else. Hermes has tools of the same names, which take `path`."""
@@ -243,6 +263,22 @@ class _Call:
             self._path(folder, "read")
             if self.job == "search":
                 follow_search(self.found, self._spelt_out(folder), self.cwd, globs)
+                self.found.show(self.found.secret_in(self._spelt_out(folder), self.cwd))
+        if self.job == "search" and self._search_shows_no_value():
+            self.found.is_exposed = False
+            self.found.used.update((each.source, each.path or "") for each in self._env_reads())
+
+    def _env_reads(self) -> list[Effect]:
+        return [each for each in self.found.effects if ".env" in os.path.basename(each.path or "")]
+
+    def _search_shows_no_value(self) -> bool:
+        """Claude Code's Grep lists only the files' names, unless it is asked for their content."""
+        if self.action.tool == "Grep" and self.input.get("output_mode") != "content":
+            return True
+        if not {"-A", "-B", "-C", "context", "multiline"}.isdisjoint(self.input):
+            return False
+        paths = [*self.found.secret_files, *(each.path or "" for each in self._env_reads())]
+        return secrets.finds_only_settings([self._text("pattern")], paths)
 
     def _unfamiliar(self) -> None:
         texts = list(_texts(self.input))

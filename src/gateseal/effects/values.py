@@ -26,9 +26,15 @@ FOLDERS = "\ufdd8"
 """Any number of folders, as in what `find` prints."""
 GATE_PROCESS = "\ufdd9"
 """The id of one of Gateseal's own processes."""
+SECRET = "\ufdda"
+"""Anything, and it came from a file of secrets or is an account's token."""
+NAMED_SECRET = "\ufddb"
+"""The value of an inherited variable that is named like a secret."""
+VARIABLES = "\ufddc"
+"""The list of all variables, as `env` prints it."""
 
-MARK = re.compile("[\ufdd0-\ufdd9]")
-HOLE = re.compile("[\ufdd0-\ufdd2\ufdd4\ufdd9]")
+MARK = re.compile("[\ufdd0-\ufddc]")
+HOLE = re.compile("[\ufdd0-\ufdd2\ufdd4\ufdd9-\ufddc]")
 _GLOB = re.compile("[\ufdd5-\ufdd7]")
 _ACTIVATE = {"*": STAR, "?": QUESTION, "[": BRACKET}
 _DEACTIVATE = {STAR: "*", QUESTION: "?", BRACKET: "["}
@@ -96,10 +102,22 @@ def shown(value: str) -> str | None:
 
 def blurred(*values: str) -> str:
     """What is left of values after a change that is not followed: only where they came from."""
+    text = "".join(values)
+    if text.isascii():
+        return ANYTHING
+    marks = secret_marks(text) + VARIABLES * (VARIABLES in text)
     for origin in (DOWNLOADED, GATE_PROCESS, FILE_TEXT):
-        if any(origin in value for value in values):
-            return origin
-    return ANYTHING
+        if origin in text:
+            return origin + marks
+    return marks or ANYTHING
+
+
+def secret_marks(value: str) -> str:
+    return SECRET * (SECRET in value) + NAMED_SECRET * (NAMED_SECRET in value)
+
+
+def without_secrets(value: str) -> str:
+    return replaced(value, {SECRET: ANYTHING, NAMED_SECRET: ANYTHING, VARIABLES: ""})
 
 
 def bounded(value: str) -> str:

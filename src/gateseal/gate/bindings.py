@@ -28,7 +28,8 @@ GIT_ENVIRONMENT = {
 
 
 def script_digests(effects: Sequence[Effect]) -> dict[str, str]:
-    return {path: _digest(path) for path in {effect.script for effect in effects} if path}
+    paths = {path for effect in effects for path in (effect.script, *effect.followed) if path}
+    return {path: _digest(path) for path in paths}
 
 
 def push_lines(effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:

@@ -14,8 +14,8 @@ from gateseal.approval.roster import RosterChange
 from gateseal.approval.waiver import LONGEST, Excuse, Offer, Seen, SignedWaiver, Terms, Waiver
 from gateseal.clock import DAY, parse_time
 from gateseal.effects import Effect, Surroundings
-from gateseal.effects.findings import is_within
 from gateseal.effects.repository import work_tree
+from gateseal.effects.workplaces import is_within
 from gateseal.errors import VerificationError
 from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record

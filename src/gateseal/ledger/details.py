@@ -9,9 +9,10 @@ from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.approval.proposal import Proposal
 from gateseal.files import KB
-from gateseal.ledger.masking import MASK, mask, mask_value, secrets_in
+from gateseal.ledger.masking import MASK, mask, mask_value
 from gateseal.ledger.records import Labels
 from gateseal.ledger.shown import LONGEST_LINE, MAY_GO_UNSHOWN
+from gateseal.secret_shapes import secrets_in
 from gateseal.text import sha256, shorten
 
 if TYPE_CHECKING:  # reading a ledger should not load the policy engine
@@ -169,10 +170,11 @@ def _scrubber(members: Mapping[str, Any]) -> Callable[[str], str]:
 
 def _is_fit_to_keep(effect: "Effect") -> bool:
     """Whether it is short, and shows no secret even when its words are read together."""
-    places = (effect.path, effect.real_path, effect.repository, *effect.push)
+    places = (effect.path, effect.real_path, effect.repository, *effect.push, *effect.followed)
     words = (effect.source, *places, effect.note, *effect.arguments)
     whole = " ".join(filter(None, words))
     is_short = len(effect.source) <= _LONGEST_EXCERPT and len(whole) <= LONGEST_LINE
+    is_short &= not effect.diff
     return is_short and len(effect.arguments) <= _MOST_ARGUMENTS and mask(whole) == whole
 
 
@@ -188,6 +190,9 @@ def _describe_effect(effect: "Effect", scrub: Callable[[str], str] | None) -> "E
         real_path=effect.real_path and scrub(effect.real_path),
         program=effect.program and scrub(effect.program),
         script=effect.script and scrub(effect.script),
+        followed=tuple(map(scrub, effect.followed[:_MOST_ARGUMENTS])),
+        root=effect.root and scrub(effect.root),
+        diff=(),
         host=effect.host and scrub(effect.host),
         repository=effect.repository and scrub(effect.repository),
         push=tuple(map(scrub, effect.push[:_MOST_ARGUMENTS])),

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateseal import effects
 from gateseal.action import Action, standard_tool_name
@@ -30,13 +31,14 @@ _SIZE_OF_A_SEGMENT, _SIZE_OF_A_VALUE = 20, 100
 class Scene:
     """One action in its surroundings. It keeps what several conditions would each work out."""
 
-    __slots__ = ("_forms", "_forms_of", "_site", "action", "answers", "surroundings")
+    __slots__ = ("_forms", "_forms_of", "_rooted", "_site", "action", "answers", "surroundings")
 
     def __init__(self, action: Action, surroundings: Surroundings) -> None:
         self.action = action
         self.surroundings = surroundings
         self.answers: dict[tuple[object, bool], bool] = {}
         self._site: Site | None = None
+        self._rooted: dict[str, Site] = {}
         self._forms_of: Effect | None = None
         self._forms: tuple[list[Form], list[Form]] = [], []
 
@@ -46,6 +48,12 @@ class Scene:
         if self._site is None:
             self._site = site_of(self.surroundings)
         return self._site
+
+    def site_with(self, root: str) -> Site:
+        """For a path in a worktree or an added folder, where `{project}` means that as well."""
+        if root not in self._rooted:
+            self._rooted[root] = site_of(replace(self.surroundings, root=root))
+        return self._rooted[root]
 
     def forms(self, effect: Effect, may: bool) -> list[Form]:
         """The effect's path as written and as resolved. With `may`, also by way of a firmlink."""
@@ -254,7 +262,8 @@ class Path(Condition):
         if effect.path is None:
             return False
         match = self.paths.may_match if may else self.paths.must_match
-        return match(scene.site, scene.action.cwd, scene.forms(effect, may))
+        site = scene.site if effect.root is None else scene.site_with(effect.root)
+        return match(site, scene.action.cwd, scene.forms(effect, may))
 
     def might_fill(self, effect: Effect) -> bool:
         return effect.kind == "read"

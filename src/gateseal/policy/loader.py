@@ -26,7 +26,7 @@ from gateseal.policy.syntax.document import Document, parse
 from gateseal.policy.syntax.problems import InvalidPolicy, Problem, nearest, quoted
 from gateseal.policy.syntax.structs import convert, salvage
 from gateseal.policy.syntax.tables import VERSION, PolicyFile, add_exception, add_rules
-from gateseal.policy.watch import Stamp, settled_stamp, stamp
+from gateseal.stamps import Stamp, settled_stamp, stamp
 from gateseal.text import decode
 
 PROJECT_FILE = "gateseal.toml"

@@ -62,7 +62,7 @@ class Site:
             "/": ("/",),
             "~": (surroundings.home,),
             "{gateseal}": (surroundings.gate_home, *surroundings.gate_files),
-            "{project}": (surroundings.project,) if surroundings.project else (),
+            "{project}": tuple(filter(None, (surroundings.project, surroundings.root))),
             "{temp}": surroundings.temporary,
         }
         self._home = as_prefix(surroundings.home)

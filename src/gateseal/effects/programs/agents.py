@@ -15,6 +15,19 @@ _READING_COMMANDS = frozenset(
     | {"policy show", "policy validate", "policy schema", "policy replay", "policy suggest"}
     | {"receipt pr", "witness status", "waiver list"}
 )
+_COMMON_PROCESS = re.compile(
+    r"(?i)\^?(node(js)?|python[\d.]*|java|ruby|php|perl|deno|bun|dotnet|npm|npx|pnpm|yarn|go|cargo"
+    r"|(ba|z|fi|da)?sh|ssh|tmux|screen|git|docker|postgres|mysqld?|mongod|redis(-server)?|nginx"
+    r"|(google )?chrom(e|ium)|firefox|safari|electron|code|cursor|claude|codex|gemini|n?vim|emacs"
+    r"|terminal|iterm2?|finder|slack|\.\*?)\$?"
+)
+_PROJECT_SETTINGS = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex",
+    ".gemini",
+    ".cursor",
+)
 _FLAGS_OF_A_REHEARSAL = frozenset({"--dry-run", "--isolate", "--json"})
 
 
@@ -36,6 +49,8 @@ def engine(call: Call, arguments: Arguments) -> None:
     notes = {"agent.bypass": launch.bypasses, "hooks.off": launch.hooks_off}
     if any(values.has_hole(word) and " " not in word for word in launch.undecided):
         notes["unknown"] = ("its mode or settings are not known in advance",)
+    if _starts_among_fixtures(call):
+        notes["unknown"] = ("it would load settings from a temporary folder",)
     call.found.add(
         Effect(
             kind="launch",
@@ -46,6 +61,17 @@ def engine(call: Call, arguments: Arguments) -> None:
             note=values.shown(", ".join(each for why in notes.values() for each in why)) or "",
         )
     )
+
+
+def _starts_among_fixtures(call: Call) -> bool:
+    """Settings may be written freely in scratch folders, and they could switch the hooks off."""
+    found = call.found
+    if not values.is_literal(call.cwd) or not found.workplaces.is_scratch(found.resolve(call.cwd)):
+        return False
+    paths = tuple(call.path(name) for name in _PROJECT_SETTINGS)
+    found.looked_at.update(paths)
+    is_written = any((each.path or "").startswith(paths) for each in found.effects)
+    return is_written or any(map(os.path.lexists, paths))
 
 
 def gateseal(call: Call, arguments: Arguments) -> None:
@@ -103,3 +129,7 @@ def kill(call: Call, arguments: Arguments) -> None:
         call.flag("gateseal.admin", "it would stop Gateseal's service")
     elif call.argv[-1] == "1" or (call.argv[-1] == "-1" and call.argv[2:]):
         call.flag("system", "it would end every process")
+    elif not call.argv[0].endswith("/kill") and call.argv[0] != "kill" and not arguments.has("-P"):
+        for name in arguments.operands:
+            if _COMMON_PROCESS.fullmatch(name):
+                call.flag("system", f"it would end every `{name}`, whoever started it")

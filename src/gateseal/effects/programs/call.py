@@ -1,5 +1,6 @@
 """One run of one program, and the ways to say what it does."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ MOST_WRAPPERS = 24
 URL = re.compile(r"[a-zA-Z][\w+.-]*://")
 
 _LOOKS_LIKE_A_PATH = re.compile(r"/|^\.[\w.]|^id_[a-z]+\d*$|\.(pem|env)$")
+_DOTTED_NAME = re.compile(r"(\.#)?\w[\w.]*\.env")
 _OWN_FOLDER = re.compile(r"/\.config/[^/]+|/\.(?!(config|local|cache)$)[^/]+")
 _HOSTS_LEFT_OUT = ("s3://", "gs://")
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
@@ -31,6 +33,9 @@ class Followers(NamedTuple):
     program: Callable[["Call"], str]
     entry: Callable[["Call", str], object]
     """Applies another entry of the catalog to the same call, as for a subcommand of git."""
+    apart: Callable[["Call", Findings], "Call"]
+    """The same call in a fresh shell, which may record its effects somewhere else."""
+    parses: Callable[[str, Findings], bool]
 
 
 class Call:
@@ -60,6 +65,12 @@ class Call:
         self.printed: str | None = None
         self.seen: list[str] = []
         """The contents of the files that it reads."""
+        self.followed: list[str] = []
+        self.is_followed = False
+        """It runs a script on the disk that could be read."""
+        self.has_handed_on = self.has_written = self.copies_secrets = False
+        self.is_vendors = False
+        """The catalog knows only some of its subcommands."""
 
     @property
     def home(self) -> str:
@@ -79,13 +90,21 @@ class Call:
         return absolute(value, self.cwd)
 
     def read(self, path: str, *, recursive: bool = False) -> None:
-        self.seen.append(self.content_of(path))
+        is_file = path not in _STANDARD_INPUT
+        secret = self.found.secret_in(path, self.cwd) if is_file else ""
+        self.seen.append(self.content_of(path) + secret)
         self.found.budget.spend_on_copy(self.seen[-1])
         if path != "-":
             self.found.touch("read", path, self.cwd, recursive=recursive)
 
+    def load(self, path: str) -> None:
+        """A file of variables goes into the environment."""
+        self.found.has_loaded_secrets |= bool(self.found.secret_in(path, self.cwd))
+        self.found.touch("read", path, self.cwd)
+
     def write(self, path: str, content: str | None = None, *, recursive: bool = False) -> None:
         if path != "-":
+            self.has_written = True
             self.found.touch("write", path, self.cwd, recursive=recursive)
             if content is not None:
                 self.found.store(path, self.cwd, content)
@@ -108,7 +127,12 @@ class Call:
         value = value.removeprefix("@").removeprefix("file://").removeprefix("fileb://")
         if value.startswith("~/"):
             value = self.home + value[1:]
-        is_path = _LOOKS_LIKE_A_PATH.search(value) and (" " not in value or value[0] == "/")
+        is_path = bool(_LOOKS_LIKE_A_PATH.search(value)) and (" " not in value or value[0] == "/")
+        if is_path and _DOTTED_NAME.fullmatch(value) and self.found.place == "here":
+            # `process.env` is a path only if there is such a file.
+            path = self.path(value)
+            self.found.looked_at.add(path)
+            is_path = path in self.found.contents or os.path.lexists(path)
         if is_path or self.cwd.startswith(self.home + "/."):
             # Handed `~/.ssh`, it may read all that is inside. Handed `~`, it hardly will.
             inside = self.path(value).removeprefix(self.home)
@@ -154,6 +178,7 @@ class Call:
                 program=program,
                 arguments=tuple(arguments),
                 script=self.script,
+                followed=tuple(dict.fromkeys(self.followed)),
                 repository=self.repository,
                 push=self.push,
                 risks=risks,

@@ -4,10 +4,14 @@ import re
 from itertools import chain
 
 from gateseal.effects import sql, values
+from gateseal.effects.findings import host_of, is_loopback
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.repository import small_file
 
+_DATABASE_ADDRESS = re.compile(
+    r"(postgres(ql)?|mysql|mariadb|mongodb[+\w]*|sqlserver|libsql)://\S+"
+)
 _SHELL_ESCAPE = re.compile(r"(?m)^[ \t]*(?:\\!|\.shell\b|\.system\b|system\b)[ \t]*(.+)")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:\\ir?|\.read|source)[ \t]+([^\s;]+)")
 _OUTPUT = re.compile(r"(?m)^[ \t]*(?:\\o|\.output|\.once|\.backup)[ \t]+([/.][^\s;]+)")
@@ -70,3 +74,14 @@ def redis(call: Call, arguments: Arguments) -> None:
             call.flag("database", "it deletes keys that are not known in advance")
     elif not arguments.has("--scan", "--stat", "--bigkeys", "--latency"):
         client(call, arguments)
+
+
+def push_schema(call: Call, arguments: Arguments) -> None:
+    """A schema is pushed with no migration to review, which is routine only on this machine."""
+    for text in (*call.environment.values(), *call.argv):
+        address = _DATABASE_ADDRESS.search(text[:2000])
+        host = host_of(address[0]) if address else None
+        if host and "." in host and not is_loopback(host):
+            call.flag("database", f"it changes the schema of the database at {host}")
+        elif re.fullmatch(r"(--\w+=)?(prod|production|staging)", text):
+            call.flag("database", f"it changes the schema in {text.rpartition('=')[2]}")

@@ -8,6 +8,8 @@ from types import ModuleType
 
 from gateseal.effects import values
 from gateseal.effects.findings import host_of, port_of
+from gateseal.effects.model import Effect
+from gateseal.effects.programs import exposure, scripts, unfamiliar
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import MOST_WRAPPERS, URL, Call
 from gateseal.effects.programs.entries import Entry, Line, entry_for, known_name
@@ -30,7 +32,7 @@ _PRINTED = {
 }
 _ALSO_NAMES_OF_SCRIPTS = frozenset({"init", "install", "batch", "watch", "link", "script", "env"})
 _FOLDER_ROLES = ("read", "tree", "searched")
-_FIXED_PATHS = frozenset({"reads", "writes", "deletes"})
+_FIXED_PATHS = frozenset({"reads", "writes", "deletes", "loads"})
 
 
 def follow_call(call: Call) -> str:
@@ -38,7 +40,7 @@ def follow_call(call: Call) -> str:
     if call.depth > MOST_WRAPPERS:
         raise Unknowable("it is nested too deeply")
     call.found.budget.spend(_steps_to_follow(call))
-    word = call.argv[0]
+    word, hosts = call.argv[0], len(call.found.hosts_reached)
     folder, _, name = word.rpartition("/")
     if (folder and URL.match(word)) or values.DOWNLOADED in word:
         call.flag("download.run", "the program comes from the network")
@@ -50,14 +52,43 @@ def follow_call(call: Call) -> str:
         known = _follow_local_file(call, known)
     if known is None and not is_local and name.startswith("create-"):
         known = "(scaffolder)"
+    if known is None and not is_local:
+        _follow_sourced_function(call)
     arguments = follow_entry(call, known or "(other)")
-    if known is None and arguments.separator is not None:
-        _follow_likely_command(call, call.argv[arguments.separator + 1 :])
+    if not (call.plain or call.is_followed or call.has_handed_on or _only_talks(arguments)):
+        _judge_by_words(call, arguments, known)
     call.plain &= not is_local
     call.finish(values.shown(name))
-    if call.printed is not None:
-        return call.printed
-    return values.blurred(call.input.text or "", *call.seen)
+    printed = call.printed
+    if printed is None:
+        printed = values.blurred(call.input.text or "", *call.seen)
+    return exposure.printed_by(call, known, arguments, printed, hosts)
+
+
+def _judge_by_words(call: Call, arguments: Arguments, known: str | None) -> None:
+    if call.found.place == "remote":
+        unfamiliar.judge_on_another_machine(call, arguments)
+    if call.risks or not call.argv[1:]:
+        return
+    may_wrap = known is None or call.is_vendors
+    if may_wrap and unfamiliar.follow_as_wrapper(call, is_known=known is not None):
+        return
+    if may_wrap:
+        unfamiliar.judge_by_verbs(call, arguments)
+
+
+def _follow_sourced_function(call: Call) -> None:
+    for path in call.found.sourced:
+        text = scripts.text_of(call, path)
+        call.found.budget.spend_on_copy(text)
+        if f"{call.argv[0]}()" in text or f"function {call.argv[0]}" in text:
+            scripts.follow_text(
+                call,
+                path,
+                text,
+                "function",
+                lambda inner, code: inner.run_shell(code + '\n"$@"', ["sh", *inner.argv]),
+            )
 
 
 def _steps_to_follow(call: Call) -> int:
@@ -74,7 +105,7 @@ def follow_entry(call: Call, name: str) -> Arguments:
     arguments = Arguments(entry, call.argv)
     lines = arguments.lines_met(entry.lines)
     verbs = {line.verb: line.words for line in lines}
-    call.plain = "plain" in verbs
+    call.plain, call.is_vendors = "plain" in verbs, "vendor" in verbs
     if "risk" in verbs and "rehearsal" not in verbs and not _only_talks(arguments):
         for line in lines:
             if line.verb == "risk":
@@ -102,11 +133,23 @@ def follow_entry(call: Call, name: str) -> Arguments:
         call.found.use_network()
     if "prints" in verbs:
         call.printed = _printed(call, verbs["prints"][0], arguments)
+    if "issuers" in verbs and "credentials" in call.risks:
+        _issue_token(call, verbs["issuers"])
     if "model" in verbs:
         model(verbs["model"][0])(call, arguments)
     elif arguments.rest:
         hand_on(call, arguments, "container" if "elsewhere" in verbs else None)
     return arguments
+
+
+def _issue_token(call: Call, issuers: tuple[str, ...]) -> None:
+    """The risk stands only if the token is shown, or sent to anyone but those who issued it."""
+    found, note = call.found, call.risks.pop("credentials")
+    found.issuers, call.printed = issuers, values.SECRET + "\n"
+    program = values.shown(os.path.basename(call.argv[0]))
+    found.tokens.append(
+        Effect(kind="run", source=call.source, program=program, risks=("credentials",), note=note)
+    )
 
 
 @cache
@@ -143,6 +186,16 @@ def _models_in(name: str) -> ModuleType:
             from gateseal.effects.programs import finders
 
             return finders
+        case "exposure":
+            return exposure
+        case "forges":
+            from gateseal.effects.programs import forges
+
+            return forges
+        case "targets":
+            from gateseal.effects.programs import targets
+
+            return targets
         case "git":
             from gateseal.effects.programs import git
 
@@ -197,17 +250,13 @@ def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) ->
             from gateseal.effects.programs import databases
 
             databases.query(call, value if role == "sql" else databases.file_text(call, value))
+        case "load":
+            call.load(value)
         case "url":
             call.found.reach(host_of(value), port=port_of(value))
         case "send":
             call.read(value, recursive=True)
             call.flag("upload")
-
-
-def _follow_likely_command(call: Call, words: list[str]) -> None:
-    """An unknown program is probably a wrapper in `vault-exec prod -- terraform destroy`."""
-    if words[1:] and words[0] not in _ALSO_NAMES_OF_SCRIPTS and known_name(words[0]):
-        run(call, words)
 
 
 def _is_one_of_some_scripts(call: Call, word: str) -> bool:
@@ -218,7 +267,7 @@ def _is_one_of_some_scripts(call: Call, word: str) -> bool:
 
 
 def _follow_local_file(call: Call, known: str | None) -> str | None:
-    """Follow a script that this action wrote. Return the program that the file really is."""
+    """Follow a script that is run by its path. Return the program that the file really is."""
     word, found = call.argv[0], call.found
     path = call.path(word)
     if values.has_hole(path):
@@ -233,7 +282,15 @@ def _follow_local_file(call: Call, known: str | None) -> str | None:
     if code is not None:
         shebang = _SHEBANG.match(code)
         run(call, [shebang[1] if shebang else "sh", *call.argv])
+    elif known is None or known in unfamiliar.EVERYDAY_WORDS:
+        scripts.follow_file(call, path, "program", _run_by_first_line)
     return known
+
+
+def _run_by_first_line(call: Call, text: str) -> None:
+    shebang = _SHEBANG.match(text)
+    call.found.contents[call.path(call.argv[0])] = text
+    run(call, [shebang[1] if shebang else "sh", *call.argv])
 
 
 def _only_talks(arguments: Arguments) -> bool:
@@ -259,6 +316,7 @@ def _doubt_subcommand(call: Call, entry: Entry, arguments: Arguments) -> None:
 def _search(call: Call, folder: str, arguments: Arguments) -> None:
     call.seen.append(call.content_of(folder))
     if folder != "-":
+        call.seen[-1] += call.found.secret_in(folder, call.cwd)
         filters = arguments.values("--include", "-g", "--glob", "--iglob")
         follow_search(call.found, folder, call.cwd, filters)
 

@@ -15,12 +15,12 @@ from gateseal.effects.values import word_set
 
 ROLES = word_set(
     """text mention output read tree searched write edit delete folder command shell script sql
-    sqlfile url send"""
+    sqlfile url send load"""
 )
 SWITCHES = frozenset({"abbreviates", "long-options", "ordered", "plus-options"})
 STATEMENTS = word_set(
-    """operands risk plain rehearsal recursive searches reads writes deletes prints reaches
-    model elsewhere"""
+    """operands risk plain rehearsal recursive searches reads writes deletes loads prints reaches
+    model elsewhere vendor issuers"""
 )
 
 _CATALOG = os.path.join(os.path.dirname(__file__), "catalog")

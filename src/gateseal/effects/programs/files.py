@@ -3,12 +3,13 @@
 import os
 import re
 
-from gateseal.effects import values
+from gateseal.effects import secrets, values
 from gateseal.effects.findings import host_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import NAME, STAR
+from gateseal.effects.workplaces import is_within
 
 _SETTINGS_FOLDER = re.compile(r"/(hooks|\.(claude|codex|gemini|cursor|copilot|ssh|aws|kube))$")
 _REMOTE = re.compile(r"^[^/:]+:")
@@ -57,12 +58,26 @@ def _inside(folder: str, source: str) -> str:
 def _carry(call: Call, source: str, target: str, *, recursive: bool) -> None:
     found, original = call.found, call.path(source)
     call.read(source, recursive=recursive)
+    _keep_secrets_in_kind(call, original, call.path(target))
     found.origins[call.path(target)] = found.origins.get(original, original)
     call.write(target, call.seen[-1], recursive=recursive)
     if recursive and os.path.basename(source.rstrip("/")) == ".":
         _spill(call, source, target.removesuffix(NAME))
     if found.may_be_folder(original):
         found.make_folder(call.path(target))
+
+
+def _keep_secrets_in_kind(call: Call, original: str, copy: str) -> None:
+    """A new `.env` in the project, copied from another, shows and loses nothing."""
+    found = call.found
+    if not (secrets.is_env_file(copy) and secrets.is_env_file(original)):
+        return
+    found.looked_at.add(copy)
+    if values.is_literal(copy) and not os.path.lexists(copy) and found.place == "here":
+        real = found.resolve(copy)
+        if is_within(real, found.surroundings.project) or found.workplaces.holding(real):
+            found.used.add((call.source, copy))
+            call.copies_secrets = len(call.seen) == 1
 
 
 def _carry_links(call: Call, placements: list[tuple[str, str]]) -> None:

@@ -36,6 +36,8 @@ def find(call: Call, arguments: Arguments) -> None:
             command: list[str] = []
             while words and words[-1] != ";" and not (words[-1] == "+" and command[-1:] == ["{}"]):
                 command.append(words.pop())
+            if command[:1] in (["rm"], ["unlink"], ["shred"]):
+                _delete_history(call, selection)
             for path in selection.paths():
                 inner = call.child(call.argv)
                 if word.endswith("dir"):
@@ -44,6 +46,7 @@ def find(call: Call, arguments: Arguments) -> None:
         elif word == "-delete":
             for path in selection.paths():
                 call.delete(path)
+            _delete_history(call, selection)
         elif word in ("-print", "-print0"):
             printed += (path + "\n" for path in selection.paths())
         elif word in ("-printf", "-ls"):
@@ -53,6 +56,20 @@ def find(call: Call, arguments: Arguments) -> None:
         else:
             selection.take(word, words.pop() if word in _NAME_TESTS and words else None)
     call.printed = "".join(printed or (path + "\n" for path in selection.every_path()))
+
+
+def _delete_history(call: Call, selection: "_Selection") -> None:
+    """A test of age, size or owner picks git's own files as readily as any others."""
+    if {"-prune", "-empty", "-regex", "-iregex", "-inum", "-samefile"} & {*call.argv}:
+        return
+    if any(".git" in word or "/.*" in word for word in call.argv) or ["-type", "l"] in _pairs(
+        call.argv
+    ):
+        return
+    for path in selection.paths():
+        root = call.path(path.removesuffix(f"/{FOLDERS}/{NAME}") or "/")
+        if root == call.found.surroundings.project and not {"-xtype", "-lname"} & {*call.argv}:
+            call.delete(f"{root}/.git/{NAME}")
 
 
 def _pairs(words: list[str]) -> list[list[str]]:

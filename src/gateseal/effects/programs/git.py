@@ -9,8 +9,10 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import FOLDERS, NAME, word_set
+from gateseal.effects.workplaces import is_within
 
 _MAIN_BRANCHES = frozenset({"main", "master", "trunk", "production", "prod"})
+_SHARED_BRANCH = re.compile(r"dev|develop|development|staging|stable|next|gh-pages|release.*|\d.*")
 _VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(?>\.\d+)++([-+.]?\w[\w.]*)?")
 _RUNS_A_COMMAND = re.compile(
     r"core\.(pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|sequence\.editor|diff\.external"
@@ -37,6 +39,7 @@ _FILE_NAME = re.compile(
 
 
 def git(call: Call, arguments: Arguments) -> None:
+    call.found.depends_on_git(call.cwd)
     is_configured = arguments.options or call.environment or call.found.git_settings
     settings = _settings(call, arguments) if is_configured else {}
     for key, value in settings.items():
@@ -65,7 +68,11 @@ def git(call: Call, arguments: Arguments) -> None:
         }
         is_known = call.found.place == "here" and values.is_literal(call.cwd) and not is_moved
         if (call.risks or call.push) and is_known:
-            call.repository = repository.work_tree(call.found.resolve(call.cwd))
+            folder = call.found.resolve(call.cwd)
+            call.repository = repository.work_tree(folder)
+            # `git worktree remove` reaches into another folder.
+            if subcommand != "worktree" and call.found.workplaces.is_scratch(folder):
+                call.risks.pop("git.discard", None)
     elif alias := settings.get(f"alias.{subcommand.lower()}") or _configured(
         call, "alias", subcommand
     ):
@@ -114,7 +121,8 @@ def push(call: Call, arguments: Arguments) -> None:
     if arguments.has("--repo"):
         refspecs = arguments.operands
     if ":" in remote or values.has_hole(remote):
-        call.found.reach(host_of(remote), sending=":" in remote, port=port_of(remote))
+        is_elsewhere = ":" in remote and not _is_a_remote(call, remote)
+        call.found.reach(host_of(remote), sending=is_elsewhere, port=port_of(remote))
     else:
         call.found.use_network()
     if arguments.has("-n", "--dry-run", "--help"):
@@ -147,6 +155,8 @@ def push(call: Call, arguments: Arguments) -> None:
         name = re.sub("^(refs/)?heads/", "", target)
         if risk := risk_of_pushing_to(name, _default_branch(call)):
             call.flag(*risk)
+        if arguments.has("--force-with-lease") and (risk or _SHARED_BRANCH.fullmatch(name)):
+            call.flag("git.rewrite", "it forces a branch that others build on")
 
 
 def risk_of_pushing_to(name: str, default_branch: str) -> tuple[str, str] | None:
@@ -158,6 +168,29 @@ def risk_of_pushing_to(name: str, default_branch: str) -> tuple[str, str] | None
     if name == default_branch:
         return "git.push-main", f"it pushes to {name}, the remote's default branch"
     return None
+
+
+def _is_a_remote(call: Call, address: str) -> bool:
+    """Whether the repository already has this address, in any of its spellings."""
+
+    def plain(url: str) -> str:
+        return re.sub(r"^(\w+://)?([^/@]*@)?|\.git/?$", "", url).replace(":", "/").lower()
+
+    copies = call.found.surroundings.copies
+    text = repository.git_file(call.cwd, "config", copies) if values.is_literal(call.cwd) else ""
+    return plain(address) in map(plain, re.findall(r"(?m)^\s*url\s*=\s*(\S+)", text))
+
+
+def add_worktree(call: Call, arguments: Arguments) -> None:
+    found = call.found
+    for folder in arguments.operands[:1]:
+        path = call.path(folder)
+        if values.is_literal(path + call.cwd) and found.place == "here":
+            here = found.resolve(call.cwd)
+            if is_within(here, found.surroundings.project) or found.workplaces.holding(here):
+                found.workplaces.add_worktree(found.resolve(path))
+        call.write(folder)
+        found.make_folder(path)
 
 
 def _source(refspec: str) -> str:
@@ -187,6 +220,7 @@ def switch(call: Call, arguments: Arguments) -> None:
             len(operands) > 1
             or (arguments.separator is not None and arguments.separator < len(call.argv) - 1)
             or values.has_glob(values.globbing(first))
+            or FOLDERS in first
             or (bool(_FILE_NAME.search(first)) and not _BRANCH_NAME.match(first))
             or (values.is_literal(first) and os.path.lexists(call.path(first)))
         )
@@ -284,6 +318,8 @@ def config(call: Call, arguments: Arguments) -> None:
     call.found.git_settings[key] = "".join(value[:1])
     runs = key.startswith("alias.") and "".join(value).startswith("!")
     harmless = value in (["cat"], ["true"], ["false"], ["vim"], ["nano"], ["less"])
+    if removes and key.startswith("credential."):
+        return
     if (
         runs
         or key.startswith(("core.hookspath", "include"))

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 
-from gateseal.effects import sql, values
+from gateseal.effects import sql, values, verbs
 from gateseal.effects.findings import host_of
 from gateseal.effects.programs.call import MOST_WRAPPERS, Call
+from gateseal.effects.programs.network import destruction_by_request
 from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import ANYTHING, DOWNLOADED, FILE_TEXT, FOLDERS, NAME, STAR, word_set
 
@@ -44,8 +46,8 @@ JOBS = {
         "glob": "glob iglob rglob globSync iterdir listdir readdirSync",
         "variable": "getenv environ.get ENV.fetch",
         "fetch": "urlopen urlretrieve fetch requests.get httpx.get https.get http.get",
-        "send": "requests.post requests.put httpx.post httpx.put",
-        "query": "execute executescript",
+        "send": "requests.post requests.put httpx.post httpx.put axios.post requests.request",
+        "query": "execute executescript query raw exec_driver_sql unsafe $executeRawUnsafe",
         "chdir": "chdir",
     }.items()
     for name in names.split()
@@ -59,10 +61,24 @@ _OPENS_NOTHING = word_set(
     basename dirname sub len getsize"""
 )
 _ONLY_MAKE_PATHS = word_set("join same home here temporary temporary-folder glob variable")
-TELLING_WORDS = word_set("` gateseal /. '. \". run call").union(
-    name.rpartition(".")[2] for name, job in JOBS.items() if job not in _ONLY_MAKE_PATHS
+TELLING_WORDS = word_set("` gateseal /. '. \". run call env ENV elete estroy").union(
+    (name.rpartition(".")[2] for name, job in JOBS.items() if job not in _ONLY_MAKE_PATHS),
+    verbs.DESTROYING,
 )
 """Code that has none of these does nothing that is followed."""
+_PRINTS = word_set("print log puts pprint dump dumps stringify echo error write info")
+_USES_A_SERVICE = re.compile(
+    r"(?i)client|connect|boto|sdk|^db$|prisma|^objects$|redis|mongo|supabase|firebase|stripe|api_?key"
+    r"|https?://|^env(iron)?$|^session$|^engine$|kubernetes|algolia"
+)
+# A server or a test only defines what it would do. Whether that runs is up to its callers.
+_DEFINES_HANDLERS = word_set(
+    "listen createServer Flask FastAPI APIRouter Router unittest pytest describe add_subparsers"
+)
+_IN_MEMORY = word_set(
+    """duplicates rows cols columns column row sheet child attribute listener item property event
+    all_listeners prefix suffix node edge handler whitespace comments unused na level"""
+)
 _WRITING_MODE = re.compile(r"[rbt]*[wax+][bt+]*|\+?>>?")
 TEMPORARY_NAME = "tmp.XXXXXX"
 
@@ -74,11 +90,63 @@ class Library:
         self, call: Call, tokens: list[str], language: str, follow: Callable[[Call, str], None]
     ) -> None:
         # The code may change its folder, which must not move the interpreter's own run.
-        self.call, self.flag = call.child(call.argv), call.flag
+        self.call, self._caller = call.child(call.argv), call
         self.tokens, self.language, self._follow = tokens, language, follow
+        self.collections: set[str] = set()
+        """Variables that hold the language's own maps and sets."""
+
+    def flag(self, risk: str, note: str) -> None:
+        if self.call.found.scripts_running:
+            self.call.found.risk(risk, note)  # so that it keeps its line
+        else:
+            self._caller.flag(risk, note)
 
     def environment(self, name: str) -> str:
-        return self.call.home if name == "HOME" else self.call.environment.get(name, ANYTHING)
+        call = self.call
+        return (
+            call.home if name == "HOME" else call.environment.get(name, call.found.variable(name))
+        )
+
+    @cached_property
+    def _acts_on_a_service(self) -> bool:
+        names = set(self.tokens)
+        if self.call.found.scripts_running and not names.isdisjoint(
+            {*_DEFINES_HANDLERS, "sqlite3"}
+        ):
+            return False
+        return not any(":memory:" in token for token in names)
+
+    @cached_property
+    def _has_a_client(self) -> bool:
+        return any(_USES_A_SERVICE.search(token[:200]) for token in set(self.tokens))
+
+    def _request(self, address: str, method: str, given: list[Value]) -> None:
+        texts = flat(given)
+        named = {text.upper() for text in texts if len(text) < 7} & {"DELETE", "POST", "PUT"}
+        method = min(named, default=method if method in ("post", "put", "delete") else "GET")
+        self.call.found.budget.spend_on_search(body := "&".join(texts[1:]))
+        if self._acts_on_a_service and (risk := destruction_by_request(address, method, body)):
+            self.flag(*risk)
+
+    def _unlisted(self, name: str, given: list[Value]) -> None:
+        """A library's method that is named for destroying, in code that talks to a service."""
+        owner, dot, method = name.rpartition(".")
+        first, words = each_of(given[0])[0] if given else "", verbs.words_in(method)
+        if first.startswith(("http://", "https://")):
+            self._request(first, method, given)
+        elif (
+            not (dot and words and words[0] in verbs.DESTROYING - {"remove", "rm"})
+            or owner in self.collections
+            or not _IN_MEMORY.isdisjoint(words)
+            or first.startswith("/")
+        ):
+            return
+        elif (
+            self._acts_on_a_service
+            and self._has_a_client
+            and owner not in ("df", "searchParams", "headers")
+        ):
+            self.flag("destructive", f"the code calls {method}")
 
     def invoke(self, name: str, receiver: Value | None, given: list[Value]) -> Value:
         call, job, method = self.call, job_of(name), name.rpartition(".")[2]
@@ -94,9 +162,19 @@ class Library:
         if name in ("run", "call") and "subprocess" in self.tokens[:200]:
             job = "run"  # from subprocess import run
         origin = values.blurred(*flat([receiver or "", *given]))
+        if method in _PRINTS:
+            call.found.show(origin)
+        elif job in ("fetch", "send") and values.SECRET in origin:
+            call.found.is_exposed = True
+        if job in ("fetch", "send"):
+            self._request(
+                next((each for each in flat(given) if "://" in each), ANYTHING), method, given
+            )
         match job:
             case "open":
                 return self._open(given)
+            case "read" if method == "load_dotenv":
+                call.load(each_of(first)[0] if given else ".env")
             case "read":
                 return self._files("read", first)
             case "write" | "delete" | "delete-tree":
@@ -132,17 +210,18 @@ class Library:
                 return self.environment(each_of(first)[0])
             case "fetch" | "send":
                 call.found.reach(
-                    host_of(each_of(first)[0]), sending=origin == FILE_TEXT and len(given) > 1
+                    host_of(each_of(first)[0]), sending=FILE_TEXT in origin and len(given) > 1
                 )
                 return DOWNLOADED
             case "query":
                 call.found.budget.spend_on_search(each_of(first)[0])
                 words = sql.destruction_in(each_of(first)[0])
-                if words and not any(":memory:" in token for token in self.tokens[:200]):
+                if words and self._acts_on_a_service:
                     self.flag("database", f"the query has {words}")
             case "chdir":
                 call.cwd = call.path(each_of(first)[0])
             case None if name and method not in _OPENS_NOTHING:
+                self._unlisted(name, given)
                 # A library that is not listed, handed `~/.aws/credentials`, surely opens it.
                 for text in each_of(first):
                     if text.startswith(("~/.", call.home + "/.", ".env")) and " " not in text:
@@ -168,6 +247,8 @@ class Library:
                 return DOWNLOADED
             if job == "read":
                 call.read(path, recursive=recursive)
+                # What code does with a file's text is not followed closely enough to excuse it.
+                call.found.is_exposed |= values.SECRET in call.seen[-1]
             elif job != "write":
                 call.delete(path, recursive=job == "delete-tree")
             elif values.has_hole(path):

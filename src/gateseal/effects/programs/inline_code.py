@@ -54,21 +54,26 @@ def follow_code(call: Call, code: str, language: str, arguments: list[str]) -> N
         call.flag("gateseal.admin", "the code drives Gateseal's own machinery")
     if _RUNS_WHAT_IT_FETCHES.search(code) and "fetch" in code:
         call.flag("download.run", "the code comes from the network")
-    tokens = []
+    tokens, starts = [], []
     for token in _TOKENS[language].finditer(code):
         call.found.budget.spend(2)
         if token[1]:
             tokens.append(token[1])
+            starts.append(token.start())
     library = Library(call, tokens, language, lambda by, text: follow_code(by, text, language, []))
-    _Reader(library, arguments).block("")
+    _Reader(library, arguments, code, starts).block("")
 
 
 class _Reader:
-    def __init__(self, library: Library, arguments: list[str]) -> None:
+    def __init__(
+        self, library: Library, arguments: list[str], code: str, starts: list[int]
+    ) -> None:
+        self._code, self._starts = code, starts
         self.library, self.call, self.language = library, library.call, library.language
         self.tokens, self.at = [*library.tokens, "", ""], 0
         self.variables: dict[str, Value] = {}
         self.arguments = arguments
+        self._loop_variables: set[str] = set()
         self._depth = 0
 
     def block(self, closer: str) -> list[Value]:
@@ -80,7 +85,13 @@ class _Reader:
                 self.at += 1
             elif following in ("=", "in", "of") and _is_name(token):
                 self.at += 2
+                if not {"Map", "Set", "URLSearchParams"}.isdisjoint(
+                    self.tokens[self.at : self.at + 2]
+                ):
+                    self.library.collections.add(token)
                 value = self.variables[token] = self._expression()
+                if following != "=":
+                    self._loop_variables.add(token)
                 if closer == ")" and following == "=":
                     is_plain = token in ("mode", "args", "file", "path")
                     found.append(value if is_plain else [token, *each_of(value)])
@@ -146,8 +157,9 @@ class _Reader:
                 receiver, name = value, f"{name.rpartition('.')[2]}.{following}"
                 value = self._member(name, value)
             elif token == "(":
-                self.at += 1
+                opened, self.at = self.at, self.at + 1
                 given = self.block(")")
+                self._note_line(opened)
                 value = self.library.invoke(name, receiver, given)
                 is_import = name in ("require", "__import__") and given
                 name = each_of(given[0])[0].removeprefix("node:") if is_import else ""
@@ -169,10 +181,20 @@ class _Reader:
             else:
                 return value
 
+    def _note_line(self, token: int) -> None:
+        """In a script on the disk, each effect is told with the line that it is on."""
+        found = self.call.found
+        if found.scripts_running:
+            start = self._starts[token]
+            line = self._code.rfind("\n", max(0, start - 200), start) + 1 or max(0, start - 200)
+            found.source = self._code[line : line + 300].partition("\n")[0].strip()
+
     def _member(self, name: str, owner: Value) -> Value:
         member = name.rpartition(".")[2]
         if name.startswith("env."):
             return self.library.environment(member)
+        if name in ("os.environ", "process.env") and self.tokens[self.at] == ")":
+            return values.blurred(values.SECRET * self.call.found.has_loaded_secrets)
         if JOBS.get(name) in ("home", "here"):
             return self.library.invoke(name, None, [])
         if member == "name" and isinstance(owner, str) and owner.endswith(TEMPORARY_NAME):
@@ -181,17 +203,32 @@ class _Reader:
             return joined([owner, ".."], "/")
         return _KNOWN_NAMES.get(name) or values.blurred(*each_of(owner))
 
-    def _string(self, token: str) -> str:
+    def _string(self, token: str) -> Value:
         body = token.lstrip("rRbBfFuU")
         prefix, quote = token[: len(token) - len(body)].lower(), body[0]
         text = body[3:-3] if body.startswith(quote * 3) and len(body) >= 6 else body[1:-1]
         self.call.found.budget.spend(text.count("\\") + text.count("{") + text.count("$"))
         text = text if "r" in prefix else values.unescaped(text)
         if "f" in prefix or quote == "`" or (quote == '"' and self.language == "perl"):
-            text = _INTERPOLATION.sub(self._interpolated, text)
+            if quote != "`" or self.language != "perl":
+                return self._filled_in(text)
+            text = "\n".join(each_of(self._filled_in(text)))
         if quote == "`" and self.language == "perl":
             return self.call.run_shell(text)
         return text
+
+    def _filled_in(self, text: str) -> Value:
+        """One text for each value that a loop's variable takes."""
+        names = {match[1] or match[0] for match in _INTERPOLATION.finditer(text)}
+        lists = [name for name in names if name in self._loop_variables]
+        if len(lists) != 1 or not isinstance(choices := self.variables[lists[0]], list):
+            return _INTERPOLATION.sub(self._interpolated, text)
+        texts = []
+        for self.variables[lists[0]] in choices:
+            self.call.found.budget.spend_on_search(text)
+            texts.append(_INTERPOLATION.sub(self._interpolated, text))
+        self.variables[lists[0]] = choices
+        return texts
 
     def _interpolated(self, match: re.Match[str]) -> str:
         if "HOME" in match[0] or "home" in (match[1] or "").partition(".")[2]:

@@ -2,8 +2,10 @@
 
 import re
 import shlex
+from functools import partial
 
 from gateseal.effects import values
+from gateseal.effects.programs import scripts
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.programs.entries import entry_for
@@ -31,7 +33,9 @@ def shell(call: Call, arguments: Arguments) -> None:
         names_a_file = "/" in file if name == "ENV" else bool(file)  # unlike ENV=production
         if names_a_file and (code := call.script_text(file)):
             call.run_shell(code, shell=dialect)
+    call.found.is_traced |= arguments.has("-x")
     if arguments.has("-c"):
+        call.has_handed_on = True
         call.printed = call.run_shell(words[0], words[1:], shell=dialect) if words else ""
         return
     inner = call.child(call.argv)
@@ -46,6 +50,13 @@ def shell(call: Call, arguments: Arguments) -> None:
         call.plain = False
         for word in words[1:]:
             call.mention(word)
+        if call.script:
+            scripts.follow_file(
+                call,
+                call.script,
+                "shell",
+                lambda by, text: by.run_shell(text, words, shell=dialect),
+            )
     else:
         call.printed = inner.run_shell(code, words, shell=dialect)
 
@@ -67,14 +78,16 @@ def env(call: Call, arguments: Arguments) -> None:
         call.printed = call.run_shell(f"env {line} {shlex.join(arguments.rest)}")
     elif arguments.rest:
         arguments.rest = arguments.rest[arguments.rest[0] == "-" :] or ["true"]
+        if arguments.rest[1:] and _is_a_file_of_variables(arguments.rest[0]):
+            call.found.has_loaded_secrets, arguments.rest = True, arguments.rest[1:]
         hand_on(call, arguments)
     else:
-        call.printed = values.FILE_TEXT
+        call.printed = call.found.all_variables(call.environment.values())
 
 
-def installed_program(call: Call, arguments: Arguments) -> None:
-    """Some package managers run an installed program when they are given its name."""
-    call.printed = run(call, call.argv[arguments.all_operands[0].position :])
+def _is_a_file_of_variables(word: str) -> bool:
+    """As in `env $(cat .env) npm start`."""
+    return values.SECRET in word and not values.HOLE.sub("", word)
 
 
 def python(call: Call, arguments: Arguments) -> None:
@@ -133,16 +146,24 @@ def _code_or_script(
         _interpret(call, code, words, language)
     elif words and words[0] != "-":
         name = words[0].rpartition("/")[2]
-        if entry_for(name):
+        is_known = entry_for(name) is not None
+        if is_known:
             run(call, [name, *words[1:]])  # `python manage.py flush` is `manage.py flush`.
         text = call.script_text(words[0])
         # A file that some program of the project has just generated is a project script too.
         is_generated = call.script is not None and text == values.ANYTHING
         _interpret(call, [] if text is None or is_generated else [text], words[1:], language)
+        if text is None and call.script and not is_known:
+            follow = partial(_follow_source, words[1:], language)
+            scripts.follow_file(call, call.script, language, follow)
     elif call.input.text is not None:
         _interpret(call, [call.script_text("-") or ""], words[1:], language)
     elif not arguments.has(*_INFORMATION, "-h"):
         call.cannot_tell(_INTERACTIVE)
+
+
+def _follow_source(words: list[str], language: str, call: Call, code: str) -> None:
+    _interpret(call, [code], words, language)
 
 
 def _interpret(call: Call, pieces: list[str], words: list[str], language: str) -> None:

@@ -6,6 +6,8 @@ from gateseal.effects.programs.call import Call
 
 
 def generate(call: Call, arguments: Arguments) -> None:
+    if arguments.has("--help", "-?"):
+        return
     call.write(arguments.value("-f") or f"{call.home}/.ssh/id_{arguments.value('-t') or 'ed25519'}")
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from gateseal.effects import values
+from gateseal.effects import sql, values, verbs
 from gateseal.effects.findings import host_of, is_loopback, port_of
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
@@ -13,12 +13,16 @@ from gateseal.effects.values import DOWNLOADED, FILE_TEXT, NAME
 _CURL_DATA = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
 _CURL_METHODS = {("-T", "--upload-file"): "PUT", ("-I", "--head"): "HEAD"}
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_QUERY_MEMBER = re.compile(r"""\b(?:query|sql|statement|stmt|command|q)(?:"\s*:\s*"|=)([^"&]*)""")
+_LOOKS_LIKE_SQL = re.compile(r"(?i)\s*(drop|truncate|delete|update|alter|begin|with|select|set)\s")
 _METADATA_CREDENTIALS = re.compile(
     r"(169\.254\.\d+\.\d+|metadata\.google\.internal).*(credentials|token)"
 )
 
 
-def _request(call: Call, addresses: list[str], method: str | None, *, sending: bool) -> None:
+def _request(
+    call: Call, addresses: list[str], method: str | None, body: str, *, sending: bool
+) -> None:
     for address in addresses:
         if address.lower().startswith("file:"):
             call.read(re.sub("^//[^/]*", "", address[len("file:") :]))
@@ -31,11 +35,31 @@ def _request(call: Call, addresses: list[str], method: str | None, *, sending: b
             port=port_of(address if "://" in address else f"http://{address}"),
             method=verb if verb in _METHODS else None,
         )
-        if (method or "").upper() == "DELETE" and not is_loopback(host):
-            call.flag("infrastructure", "it sends a DELETE request")
+        call.found.budget.spend_on_search(body)
+        if risk := destruction_by_request(address, method or "GET", body):
+            call.flag(*risk)
         if _METADATA_CREDENTIALS.search(address[:500]):
             call.flag("credentials", "it asks the cloud for this machine's credentials")
     call.plain = not sending and (method or "GET").upper() in ("GET", "HEAD")
+
+
+def destruction_by_request(address: str, method: str, body: str) -> tuple[str, str] | None:
+    """The risk and the reason, if a request to another machine destroys something."""
+    if is_loopback(host_of(address)):
+        return None
+    if method.upper() == "DELETE":
+        return "infrastructure", "it sends a DELETE request"
+    path, _, query = values.unglobbed(address[:2000]).partition("?")
+    if mutation := verbs.destroying_mutation(body):
+        return "infrastructure", f"it sends the mutation {mutation}"
+    texts = [body, *_QUERY_MEMBER.findall(f"{body}&{query.replace('+', ' ').replace('%20', ' ')}")]
+    for text in (each for each in texts if _LOOKS_LIKE_SQL.match(each)):
+        if words := sql.destruction_in(text.replace("\\n", "\n")[: sql.MOST_CHARACTERS]):
+            return "database", f"the query has {words}"
+    names = [*path.split("://")[-1].split("/")[1:][-2:], *re.findall(r"(?i)\baction=(\w+)", query)]
+    if method.upper() not in ("GET", "HEAD") and (said := list(filter(verbs.destroys, names))):
+        return "infrastructure", f"it calls the endpoint `{values.shown(said[-1]) or '...'}`"
+    return None
 
 
 def _sends_file(call: Call, path: str) -> bool:
@@ -61,7 +85,9 @@ def curl(call: Call, arguments: Arguments) -> None:
     sent = [_sends_file(call, path) for path in files]
     implied = (method for flags, method in _CURL_METHODS.items() if arguments.has(*flags))
     method = arguments.value("-X", "--request") or next(implied, "POST" if data else None)
-    _request(call, addresses, method, sending=any(sent) or FILE_TEXT in "".join(data))
+    _request(
+        call, addresses, method, "&".join(data), sending=any(sent) or FILE_TEXT in "".join(data)
+    )
     outputs = arguments.values("-o", "--output")
     if arguments.has("-O", "--remote-name", "--remote-name-all"):
         outputs += map(_saved_name, addresses)
@@ -74,7 +100,13 @@ def wget(call: Call, arguments: Arguments) -> None:
     sent = [_sends_file(call, path) for path in arguments.values("--post-file", "--body-file")]
     data = arguments.values("--post-data", "--body-data")
     method = arguments.value("--method") or ("POST" if data else None)
-    _request(call, arguments.operands, method, sending=any(sent) or FILE_TEXT in "".join(data))
+    _request(
+        call,
+        arguments.operands,
+        method,
+        "&".join(data),
+        sending=any(sent) or FILE_TEXT in "".join(data),
+    )
     folder = arguments.value("-P", "--directory-prefix") or "."
     outputs = arguments.values("-O", "--output-document")
     if not outputs and not arguments.has("--spider"):
@@ -90,7 +122,13 @@ def httpie(call: Call, arguments: Arguments) -> None:
     addresses = ["localhost" + word if word[:1] == ":" else word for word in words[:1]]
     files = [match[1] for word in words[1:] if (match := re.match(r"[\w-]*(?::?=)?@(.+)", word))]
     sent = [_sends_file(call, path) for path in files + ["-"] * (call.input.text is not None)]
-    _request(call, addresses, method or ("POST" if words[1:] else None), sending=any(sent))
+    _request(
+        call,
+        addresses,
+        method or ("POST" if words[1:] else None),
+        "&".join(words[1:]),
+        sending=any(sent),
+    )
     call.printed = DOWNLOADED
 
 

@@ -10,6 +10,7 @@ from gateseal.effects.programs.entries import known_name
 
 def run(call: Call, argv: list[str]) -> str:
     """Follow a program that this one starts, and return what it prints."""
+    call.has_handed_on = True
     return call.followers.program(call.child(argv)) if argv else ""
 
 
@@ -32,4 +33,4 @@ def hand_on(call: Call, arguments: Arguments, place: Place | None = None) -> Non
             after = [index for index, each in enumerate(rest) if index and each[:1] != "-"]
             if after and known_name(rest[after[0]]):
                 run(inner, rest[after[0] :])
-    found.place = outer
+    found.place, call.has_handed_on = outer, True

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from gateseal.effects import values
+from gateseal.effects import secrets, values
 from gateseal.effects.findings import absolute
-from gateseal.effects.programs import follow_call
+from gateseal.effects.programs import follow_call, scripts
 from gateseal.effects.shell.interpreter import Builtin, Interpreter
 from gateseal.effects.shell.state import Outcome, State, distinct, surely
 from gateseal.effects.values import ANYTHING, Unknowable
@@ -83,11 +83,17 @@ def _declare(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split(argv)
     if ("n" in letters and argv[0] != "export") or ("T" in letters and shell.dialect.is_zsh()):
         raise Unknowable("it makes one variable stand for another")
+    if "p" in letters or not (operands or "f" in letters.lower()):
+        shown = ("".join(shell.expander(state).variable(name)) for name in operands)
+        return surely(
+            shell.print(state, values.blurred(*shown) if operands else _all_variables(shell, state))
+        )
     for operand in operands:
         shell.budget.spend(3 + 2 * state.steps_to_copy)
         name, equals, value = operand.partition("=")
         if not name.isidentifier():
             shell.expander(state).refuse_hidden_code(operand)
+            shell.found.has_loaded_secrets |= values.SECRET in name
             if values.has_hole(name):
                 state = _forget_variables(state)
             continue
@@ -106,6 +112,11 @@ def _declare(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         if set(letters) & set("ALRZ") and shell.dialect.is_zsh():
             state = state.assign(name, ANYTHING).assign(f"fixed {name}")
     return surely(state)
+
+
+def _all_variables(shell: Interpreter, state: State) -> str:
+    shell.budget.spend(len(state.variables))
+    return shell.found.all_variables(text for each in state.variables.values() for text in each)
 
 
 def _forget_variables(state: State) -> State:
@@ -134,6 +145,9 @@ def _unset(shell: Interpreter, argv: list[str], state: State) -> Outcome:
 
 def _set(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     letters, operands = _split([re.sub(r"^\+(?=[a-zA-Z])", "-", word) for word in argv], "o")
+    if not argv[1:]:
+        return surely(shell.print(state, _all_variables(shell, state)))
+    shell.found.is_traced |= bool({"x", "v"} & {*letters}) or "xtrace" in argv
     if "A" in letters and operands and shell.dialect.is_zsh():
         return surely(state.assign(operands[0], *operands[1:]).assign(f"array {operands[0]}"))
     _note_zsh_options(shell, [name for flag, name in pairwise(argv) if flag in ("-o", "+o")])
@@ -223,7 +237,7 @@ def _printf(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         shell.expander(state).refuse_hidden_code(argv[2])
         printed = follow_call(shell.call(["printf", *argv[3:]], state))
         return surely(state.assign(argv[2], printed))
-    return surely(state.print(follow_call(shell.call(argv, state))))
+    return surely(shell.print(state, follow_call(shell.call(argv, state))))
 
 
 def _test(shell: Interpreter, argv: list[str], state: State) -> Outcome:
@@ -232,7 +246,21 @@ def _test(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         expander.calculate(" ".join(argv[1:]))
     elif not {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"}.isdisjoint(argv):
         expander.refuse_hidden_code(" ".join(argv[1:]))
-    return Outcome([expander.state], [expander.state])
+    holds = _compared(argv) if shell.found.scripts_running else None
+    return Outcome([expander.state] * (holds is not False), [expander.state] * (holds is not True))
+
+
+def _compared(argv: list[str]) -> bool | None:
+    """A test of known words, by which a script picks the job that it was asked to do."""
+    words = argv[1:-1] if argv[0] == "[" else argv[1:]
+    if any(not values.is_literal(word) or set(word) & set("*?[(") for word in words):
+        return None
+    match words:
+        case [left, "=" | "==" | "!=" as operator, right]:
+            return (left == right) != (operator == "!=")
+        case ["-n" | "-z" as operator, word]:
+            return bool(word) == (operator == "-n")
+    return None
 
 
 def _eval(shell: Interpreter, argv: list[str], state: State) -> Outcome:
@@ -244,7 +272,19 @@ def _source(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     if not operands:
         return Outcome([state], [state])
     call = shell.call(argv, state)
-    code = call.script_text(operands[0])
+    found, code = shell.found, call.script_text(operands[0])
+    if code is None and call.script and secrets.is_env_file(call.script):
+        call.load(operands[0])
+    elif code is None and call.script and found.scripts_running:
+        code = scripts.text_of(call, call.script) or None
+        found.files_followed += [call.script] * bool(code)
+        found.sourced += [call.script] * bool(code)
+    elif code is None and call.script:
+        found.sourced.append(call.script)
+        found.has_loaded_secrets |= bool(found.secret_in(operands[0], state.cwd))
+        scripts.follow_file(
+            call, call.script, "source", lambda by, text: by.run_shell(text, operands)
+        )
     call.finish("source")
     if code is None:
         return Outcome([state], [state])
@@ -273,6 +313,8 @@ def _jump(shell: Interpreter, argv: list[str], state: State) -> Outcome:
     if name == "break" and argv[1:] not in ([], ["1"]):
         return Outcome([state], [state])
     shell.jumped[name] = distinct([*shell.jumped[name], state])
+    if name == "exit" and shell.found.scripts_running:
+        return Outcome([], [])
     # What follows is still judged: it would run if the jump were out of place.
     unreached = [replace(state, unlikely=True)]
     return Outcome(unreached, unreached)
@@ -314,7 +356,7 @@ def _nothing(shell: Interpreter, argv: list[str], state: State) -> Outcome:
 
 
 def _echo(shell: Interpreter, argv: list[str], state: State) -> Outcome:
-    return surely(state.print(follow_call(shell.call(argv, state))))
+    return surely(shell.print(state, follow_call(shell.call(argv, state))))
 
 
 def _print(shell: Interpreter, argv: list[str], state: State) -> Outcome:
@@ -328,7 +370,7 @@ def _print(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         text = values.unescaped(text)
     if "v" in letters:
         return surely(state.assign(argv[-len(words) - 1], text))
-    return surely(state.print(text if "n" in letters else text + "\n"))
+    return surely(shell.print(state, text if "n" in letters else text + "\n"))
 
 
 def _setopt(shell: Interpreter, argv: list[str], state: State) -> Outcome:

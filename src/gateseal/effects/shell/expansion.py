@@ -175,7 +175,7 @@ class Expander:
             return os.path.basename(around.home)
         if name in ("CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR"):
             return around.project or ANYTHING
-        return around.gate_home if name == "GATESEAL_HOME" else ANYTHING
+        return around.gate_home if name == "GATESEAL_HOME" else self._found.variable(name)
 
     def _marked(self, word: Word, *, splits: bool) -> str:
         if isinstance(word, str):
@@ -324,6 +324,7 @@ class Expander:
         if operator[-1] in "-=+?":
             operand = self.text(parameter.operand)
             if values.has_hole(whole) and not values.HOLE.sub("", whole):
+                whole = values.without_secrets(whole) if operator[-1] == "+" else whole
                 return (values.blurred(whole, operand),) if operator[-1] in "-=+" else elements
             is_set = bool(whole if operator[0] == ":" else elements)
             if operator[-1] == "+":

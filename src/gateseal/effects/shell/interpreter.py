@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 
 from msgspec.structs import replace
 
 from gateseal.effects import values
+from gateseal.effects.disk import matcher
 from gateseal.effects.findings import Findings
 from gateseal.effects.programs import Call, Followers, Input, follow_call, follow_entry
 from gateseal.effects.shell import assignments, syntax
@@ -26,7 +27,7 @@ from gateseal.effects.shell.state import (
     output_of,
     surely,
 )
-from gateseal.effects.shell.words import MOST_DEPTH
+from gateseal.effects.shell.words import MOST_DEPTH, SyntaxFault
 from gateseal.effects.values import Unknowable
 from gateseal.text import shorten
 
@@ -56,6 +57,8 @@ class Interpreter:
         self._piped_from: list[syntax.Redirect] | None = None
         self._piped_into: list[syntax.Redirect] | None = None
         """The redirects of the stages of a pipeline that are being followed."""
+        self._is_discarding = False
+        """The output goes to /dev/null."""
         self._asides = 0
         """How many commands have sent their output to another descriptor, such as stderr."""
 
@@ -69,6 +72,7 @@ class Interpreter:
         }
         if arguments:
             variables |= {"0": (arguments[0],), "@": tuple(arguments[1:])}
+            variables["BASH_SOURCE"] = (arguments[0],)
         state = State(caller.cwd, variables, frozenset(caller.environment), caller.functions, "")
         self.budget.spend(20 + len(variables))
         outer = self.input, self.dialect, self._wrappers
@@ -78,7 +82,21 @@ class Interpreter:
         )
         printed = output_of(self.whole_shell(partial(self.evaluate, text), state))
         self.input, self.dialect, self._wrappers = outer
-        return printed
+        # Not every caller passes the output on, so a secret in it counts as shown.
+        self.found.show(printed)
+        return values.without_secrets(printed)
+
+    def _apart(self, call: Call, found: Findings) -> Call:
+        shell = Interpreter(found, Dialect(zsh=False, is_certain=True), self._builtins)
+        shell.input, shell._wrappers = call.input, call.depth
+        fresh = shell.call(call.argv, State(call.cwd))
+        fresh.environment = call.environment
+        return fresh
+
+    def print(self, state: State, text: str) -> State:
+        if state.printed is None and not self._is_discarding:
+            self.found.show(text)
+        return state.print(text)
 
     def evaluate(self, text: str, state: State) -> Outcome:
         """Follow text as code in this shell."""
@@ -229,6 +247,9 @@ class Interpreter:
         self.found.source, self.input = source, outer
         if substitution.opener == "$":
             return printed.rstrip("\n")
+        if substitution.opener == ">":
+            self.found.show(printed)
+            self.found.is_traced = True  # What is written to it is not followed.
         path = f"/dev/fd/{len(self.found.contents) + 63}"
         self.found.contents[path] = printed
         return path
@@ -320,10 +341,11 @@ class Interpreter:
 
     def _case(self, case: syntax.Case, state: State) -> Outcome:
         expander = self.expander(state)
-        for word in case.words:
-            expander.text(word)
+        texts = [expander.text(word) for word in case.words]
         states = [expander.state]
         outcome = Outcome(states, [])
+        if self.found.scripts_running and (chosen := _chosen_branch(case, texts)) is not None:
+            return self.run(chosen, states)
         for branch in case.branches:
             outcome = joined(outcome, self.run(branch, states))
             states = outcome.either if case.falls_through else states
@@ -346,7 +368,10 @@ class Interpreter:
         self.input, asides = given, self._asides
         is_kept = copies or output not in _NOT_KEPT
         printed = state.printed if output is None else "" if is_kept else None
+        was_discarding = self._is_discarding
+        self._is_discarding = was_discarding if output is None else output == "/dev/null"
         outcome = body(replace(expander.state, printed=printed))
+        self._is_discarding = was_discarding
         if gathers and self._asides != asides:
             outcome = outcome.changed(lambda each: each.print(values.ANYTHING))
         self._asides += output == ANOTHER_DESCRIPTOR
@@ -424,7 +449,7 @@ class Interpreter:
         return joined(outcome, *implied) if implied else outcome
 
     def run_program(self, argv: list[str], state: State) -> Outcome:
-        state = state.print(follow_call(self.call(argv, state)))
+        state = self.print(state, follow_call(self.call(argv, state)))
         return surely(state) if argv[:2] == ["mkdir", "-p"] else Outcome([state], [state])
 
     def _implied(self, code: str, argv: list[str], state: State) -> Outcome:
@@ -440,7 +465,7 @@ class Interpreter:
         names = variables if " exports" in variables else ("HOME", "PATH", *sorted(state.exported))
         environment = {name: " ".join(variables[name]) for name in names if name in variables}
         self.budget.spend(len(names) // 2 + sum(map(len, environment.values())) // 256)
-        followers = Followers(self.run_script, follow_call, follow_entry)
+        followers = Followers(self.run_script, follow_call, follow_entry, self._apart, _parses)
         call = Call(
             self.found, followers, argv, state.cwd, environment, self.input, state.functions
         )
@@ -464,6 +489,25 @@ class Interpreter:
                     self.evaluate(trap, without_locals(end))
         self.calling.pop()
         return outcome.changed(without_locals)
+
+
+def _parses(text: str, found: Findings) -> bool:
+    try:
+        parse(text, found.budget, Dialect(zsh=False, is_certain=True))
+    except SyntaxFault:
+        return False
+    return True
+
+
+def _chosen_branch(case: syntax.Case, texts: list[str]) -> syntax.Node | None:
+    """A script with several jobs does only the one that its arguments pick, if that is known."""
+    if case.falls_through or not texts or not all(map(values.is_literal, texts)):
+        return None
+    patterns = iter(texts[1:])
+    for count, branch in zip(case.pattern_counts, case.branches, strict=True):
+        if any(matcher(pattern)(texts[0]) for pattern in islice(patterns, count)):
+            return branch
+    return syntax.Sequence([])
 
 
 def _redirects_of(stage: syntax.Node) -> list[syntax.Redirect] | None:

@@ -330,7 +330,9 @@ class _Parser(WordReader):
             raise SyntaxFault("an `in` is missing")
         self._skip_lines()
         while not self._take_keyword(closer):
-            case.words += self._patterns()
+            patterns = self._patterns()
+            case.words += patterns
+            case.pattern_counts.append(len(patterns))
             case.branches.append(self._list(may_be_empty=True))
             if end := _END_OF_BRANCH.match(self.text, self.at):
                 self.at = end.end()

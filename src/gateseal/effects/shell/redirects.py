@@ -48,12 +48,13 @@ def follow_redirects(
                 gathers |= target == "1"
                 continue
             if socket := _SOCKET.match(target):
+                found.is_traced = True  # What is written to it is not followed.
                 found.reach(values.shown(socket[1]), sending=operator != "<")
                 inputs += [Input(values.DOWNLOADED)] if operator[0] == "<" else []
                 continue
             if operator[0] == "<":
                 found.touch("read", target, cwd)
-                text = found.content_of(target, cwd)
+                text = found.content_of(target, cwd) + found.secret_in(target, cwd)
                 found.contents[f"/dev/fd/{descriptor or 0}"] = text
                 if is_input:
                     inputs.append(Input(text, None if target == "/dev/null" else target))

@@ -131,6 +131,8 @@ class Case(Struct):
     """The subject, and every pattern."""
     branches: list[Node]
     falls_through: bool
+    pattern_counts: list[int] = []
+    """How many of the patterns each branch has."""
 
 
 class Function(Struct):
