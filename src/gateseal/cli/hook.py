@@ -1,5 +1,7 @@
 """`gateseal hook`, which neither uses the service nor starts it. It loads no Typer."""
 
+import os
+
 from gateseal.adapters.service import client
 from gateseal.adapters.service.hook import answer_here
 from gateseal.gate import Caller
@@ -11,4 +13,5 @@ def run_hook(host: str, home: str | None, policy: str | None) -> int:
         payload = client.read_payload()
     except OSError:
         payload = b""  # which is refused
-    return answer_here(host, home, policy, payload, Caller(present=client.host_is_present))
+    caller = Caller(present=client.host_is_present, hook=os.getpid())
+    return answer_here(host, home, policy, payload, caller)

@@ -90,7 +90,7 @@ class Findings(Disk):
         self.is_guessing = False
         """The command is one that an unfamiliar program only seems to run."""
 
-        self.scripts_running: tuple[Hashable, ...] = ()
+        self.scripts_running: tuple[tuple[str, Hashable], ...] = ()
         """The scripts on the disk that this is inside. See `programs/scripts.py`."""
         self.script_steps = 0
         self.files_followed: list[str] = []
@@ -150,7 +150,7 @@ class Findings(Disk):
             return list(self.effects)
         return [
             replace(each, risks=("unshown",))
-            if (each.source, each.path) in self.used and not each.risks and not each.recursive
+            if (each.source, each.path) in self.used and not each.risks
             else each
             for each in self.effects
         ]

@@ -8,6 +8,8 @@ from gateseal.effects import repository
 from gateseal.effects.model import Surroundings
 from gateseal.effects.relocations import relocations
 
+ADDING_OPTIONS = ("--add-dir", "--include-directories")
+
 # Each host's settings files, in the home folder and in a project, and the list that adds folders.
 _ADDING_SETTINGS = (
     (".claude", ("settings.json", "settings.local.json"), "permissions", "additionalDirectories"),
@@ -65,7 +67,9 @@ class Workplaces:
 
     def _is_temporary(self, path: str) -> bool:
         folders = map(os.path.realpath, self._around.temporary)
-        return not is_within(path, self._home) and any(is_within(path, each) for each in folders)
+        return not is_within(path, self._home) and any(
+            path.startswith(f"{each}/") for each in folders
+        )
 
     def _is_ordinary(self, folder: str) -> bool:
         if is_within(self._home, folder) or f"{folder}/".startswith(_SYSTEM_FOLDERS):

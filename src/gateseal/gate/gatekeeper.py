@@ -74,9 +74,10 @@ class Gatekeeper:
 
     def check(self, action: Action, caller: Caller) -> Ruling:
         policy, store = self.policy.current(), self.home.store
-        project = self._sessions.find(action.session, action.cwd, caller.user_home).project
+        session = self._sessions.find(action.session, action.cwd, caller)
+        project = session.project
         action = definitions.bind(store, action, caller.definition)
-        surroundings = surroundings_for(self.home, policy, caller, project)
+        surroundings = surroundings_for(self.home, policy, caller, project, session.added)
         ruling = judge(
             policy,
             action,
@@ -125,7 +126,7 @@ class Gatekeeper:
             return Answer(ruling, entry.seal(record, detail, labels), messages.faulted(cause))
 
     def start_session(self, session: str, cwd: str, caller: Caller) -> str:
-        project = self._sessions.enter(session, cwd, caller.user_home).project
+        project = self._sessions.enter(session, cwd, caller).project
         self._collect_answers()
         if project is None:
             return ""
@@ -147,7 +148,7 @@ class Gatekeeper:
         return ticket.state if ticket else None
 
     def _judge(self, policy: Policy, action: Action, caller: Caller) -> Judged:
-        session = self._sessions.enter(action.session, action.cwd, caller.user_home)
+        session = self._sessions.enter(action.session, action.cwd, caller)
         action = definitions.bind(self.home.store, action, caller.definition)
 
         def find_waivers(call: str) -> list[InForce]:

@@ -70,6 +70,8 @@ class Caller(Struct, frozen=True, kw_only=True):
     """It reached the gate through an isolated run's socket."""
     copies: tuple[tuple[str, str], ...] = ()
     """See `Surroundings.copies`."""
+    hook: int | None = None
+    """The id of a hook's process, whose host may have been given folders on its command line."""
 
     patience: float = float("inf")
     """Seconds that a held call can wait before its host gives up on it."""

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -100,7 +99,7 @@ class Judged:
     ) -> None:
         """`find_waivers` is given the call's digest, and only if some rule asks about it."""
         self.home, self.policy, self.action, self.caller = home, policy, action, caller
-        self.surroundings = surroundings_for(home, policy, caller, session.project)
+        self.surroundings = surroundings_for(home, policy, caller, session.project, session.added)
         self.policy_is_fixed = policy_is_fixed
         self._project = session.project
         plain, self.keeping = _decide(policy, action, self.surroundings, caller.is_hosted)
@@ -210,13 +209,13 @@ def rule_names(ruling: Ruling) -> list[str]:
 
 
 def surroundings_for(
-    home: Home, policy: Policy, caller: Caller, project: str | None
+    home: Home, policy: Policy, caller: Caller, project: str | None, added: tuple[str, ...] = ()
 ) -> Surroundings:
     variables = variables_in(caller.environment)
     around = _surroundings(
         home.path, tuple(policy.files), caller.user_home, caller.temporary, variables, project
     )
-    return msgspec.structs.replace(around, copies=caller.copies) if caller.copies else around
+    return replace(around, copies=caller.copies, added=added) if caller.copies or added else around
 
 
 def judge(

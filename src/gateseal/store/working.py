@@ -35,6 +35,8 @@ class Topic(Generic[_Value]):
 
 SESSION_PROJECTS = Topic("project", str)
 """By session. One is deleted when the last detail of its session is erased."""
+SESSION_FOLDERS = Topic("folders", tuple[str, ...])
+"""By session, and deleted with its project: the folders on its host's command line."""
 
 
 class DamagedState(HomeError):
@@ -184,6 +186,7 @@ class WorkingState:
         )
         for session in sessions:
             self.forget(SESSION_PROJECTS, session)
+            self.forget(SESSION_FOLDERS, session)
 
     # Listeners. A shared lock needs no heartbeat, and ends with its process however that ends.
 

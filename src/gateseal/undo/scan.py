@@ -16,7 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gateseal.files import is_placeholder_status
-from gateseal.policy.watch import is_settled
+from gateseal.stamps import is_settled
 from gateseal.undo import disk
 from gateseal.undo.copies import Copies
 from gateseal.undo.disk import ABSENT, Bounds, Kind, State, parents, split

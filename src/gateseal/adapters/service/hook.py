@@ -1,5 +1,6 @@
 """A hook that decides in its own process."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ def decide_here(
     host, home, *policy = arguments
     if not is_isolated():
         start_service(Home(home))
-    caller = Caller(present=present, delivery=Delivery(nonce))
+    caller = Caller(present=present, delivery=Delivery(nonce), hook=os.getpid())
     return answer_here(host, home, policy[0] if policy else None, payload, caller)
 
 

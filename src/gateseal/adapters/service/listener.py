@@ -1,6 +1,7 @@
 """A private Unix socket, with a thread for each client so that a held call delays no other."""
 
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +22,14 @@ class Peer:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._gone = False
+
+    @property
+    def process(self) -> int | None:
+        """The client's process id, where the system tells it."""
+        if sys.platform != "linux":
+            return None
+        credentials = self._connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return int.from_bytes(credentials[:4], sys.byteorder) or None
 
     def is_present(self) -> bool:
         """Asked afresh each time, since an approval is about to be spent on the answer."""

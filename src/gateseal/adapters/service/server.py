@@ -112,7 +112,8 @@ def _serving(
     """Whatever a client says of policy or surroundings is not read."""
 
     def handle(verb: bytes, body: bytes, peer: Peer) -> Fields | None:
-        watched = msgspec.structs.replace(caller, present=peer.is_present)
+        hook = None if caller.sandboxed else peer.process
+        watched = msgspec.structs.replace(caller, present=peer.is_present, hook=hook)
         if verb == b"hook":
             return _HookRequest.parse(body).answer(lambda: keeper, watched, explain)
         if verb == b"keeper":
@@ -138,4 +139,5 @@ def _caller_in(environment: dict[str, str], peer: Peer) -> Caller:
         cycle=cycle_in(environment),
         environment=environment,
         present=peer.is_present,
+        hook=peer.process,
     )

@@ -8,6 +8,7 @@ from gateseal.effects.model import Effect
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.wrappers import hand_on, run
+from gateseal.effects.workplaces import ADDING_OPTIONS
 
 _READING_COMMANDS = frozenset(
     {"check", "log", "show", "pending", "verify", "export", "doctor", "health", "report", "demo"}
@@ -46,6 +47,8 @@ def engine(call: Call, arguments: Arguments) -> None:
         call.write(launch.changes_settings.replace("~", call.home, 1))
     if not launch.starts_agent:
         return
+    for folder in launch.values(*ADDING_OPTIONS):
+        call.write(f"{folder}/{values.NAME}")  # The new session would count it as its project.
     notes = {"agent.bypass": launch.bypasses, "hooks.off": launch.hooks_off}
     if any(values.has_hole(word) and " " not in word for word in launch.undecided):
         notes["unknown"] = ("its mode or settings are not known in advance",)

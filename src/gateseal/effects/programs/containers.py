@@ -33,7 +33,11 @@ def start(call: Call, arguments: Arguments) -> None:
 
 def remove(call: Call, arguments: Arguments) -> None:
     """Removing one that is named is routine. Removing a whole list is not."""
-    if any(values.has_hole(word[:1]) or word in ("-a", "--all", "-af") for word in call.argv):
+    # A script that has the name in a variable is tidying up a container that it started.
+    is_a_script = bool(call.found.scripts_running) and "$(" not in call.source
+    if not is_a_script and any(
+        values.has_hole(word[:1]) or word in ("-a", "--all", "-af") for word in call.argv
+    ):
         call.flag("infrastructure", "it ends containers or removes images that it does not name")
 
 

@@ -72,6 +72,9 @@ class _Reader:
         self.library, self.call, self.language = library, library.call, library.language
         self.tokens, self.at = [*library.tokens, "", ""], 0
         self.variables: dict[str, Value] = {}
+        for path, _ in self.call.found.scripts_running[-1:]:
+            if path.endswith((".py", "js", "ts")):
+                self.variables = {"__file__": path, "__dirname": path.rpartition("/")[0]}
         self.arguments = arguments
         self._loop_variables: set[str] = set()
         self._depth = 0

@@ -86,7 +86,7 @@ def follow_text(
     call.is_followed = True
     if found.script_steps >= MOST_STEPS or len(found.scripts_running) >= _MOST_NESTED:
         return
-    if (path, how, *call.argv) in found.scripts_running:
+    if (path, (how, *call.argv)) in found.scripts_running:
         return
     key = (path, text, how, *call.argv, call.cwd, call.input, *call.environment.items())
     whole_key = key, found.surroundings
@@ -111,7 +111,7 @@ def _read(
 ) -> _Reading:
     outer = call.found
     found = outer.apart(outer.budget if outer.scripts_running else Budget(MOST_STEPS))
-    found.scripts_running = (*outer.scripts_running, (path, how, *call.argv))
+    found.scripts_running = (*outer.scripts_running, (path, (how, *call.argv)))
     inner = call.followers.apart(call, found)
     # What was found before the script became too hard to follow still counts.
     with suppress(values.Unknowable, RecursionError):

@@ -28,10 +28,12 @@ _REMOTE = word_set("ssh shell remote")
 _MOST_WORDS_SEARCHED, _MOST_GUESSES, _MOST_SUBCOMMANDS = 16, 3, 4
 
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
+_DESTROYING_OPTION = re.compile(r"--(delete|destroy|purge|remove|drop|wipe|erase)(-all)?")
 _EMPTYING = word_set("clear flush reset empty")
 _HARMLESS_VERBS = word_set(
     """apply run add create new list ls get show search find grep test help generate gen init check
-    lint format build describe explain view install update edit set comment close log docs"""
+    lint format build describe explain view install update edit set comment close log docs
+    capture send open start attach status switch checkout wait"""
 )
 _CHEAP_TO_LOSE = word_set(
     """cache caches dep deps dependency dependencies import imports unused label labels tag plugin
@@ -100,8 +102,10 @@ def judge_by_verbs(call: Call, arguments: Arguments) -> None:
     words = {word for each in subcommands for word in verbs.words_in(each)}
     if not (words.isdisjoint(_SECRET_NOUNS) or words.isdisjoint(_SHOWING)):
         call.flag("secrets", "its subcommand says that it shows a secret")
-    options = [name for name, _, _ in arguments.options if name[2:] in verbs.DESTROYING - {"rm"}]
+    options = [name for name, _, _ in arguments.options if _DESTROYING_OPTION.fullmatch(name)]
     own_name = verbs.words_in(os.path.basename(call.argv[0]))[1:]
+    # Further on, a long hyphenated word is the name of a thing, such as a branch.
+    subcommands[1:] = [each for each in subcommands[1:] if each.count("-") < 2]
     said = [each for each in subcommands if verbs.destroys(each) or _empties(each, call.argv)]
     said += [*options, *verbs.DESTROYING.intersection(own_name)]
     if said and words.isdisjoint(_CHEAP_TO_LOSE) and not _acts_on_the_project(call, arguments):
