@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gateseal.action import Action
 from gateseal.approval.proposal import render
 from gateseal.effects import effects_of
+from gateseal.home import Home
 from gateseal.policy import PolicySource, decide
 from support.effects import judge, surroundings_of
 
@@ -69,6 +70,8 @@ def test_a_host_setting_adds_folders_but_never_the_home(home):
 
 
 def test_a_folder_on_the_hosts_command_line_lasts_for_its_session(home):
+    Home(home / ".gateseal").ensure()
+
     def hook(session, *flags):
         event = {
             "hook_event_name": "PreToolUse",

@@ -77,9 +77,12 @@ def test_what_a_protected_path_links_to_is_protected(link, decision, name, targe
         "echo > dots/zshrc",
         "cat dots/*.md",
         "rm -r build",
-        *READS[: 2 * (not is_secret)],
     ]:
         assert decision(command.format(path)) == "allow", command
+    # Claude Code keeps its servers' keys in this one.
+    to_read = "ask" if name == ".claude.json" else "allow"
+    for command in READS[: 2 * (not is_secret)]:
+        assert decision(command.format(path)) == to_read, command
 
 
 @pytest.mark.parametrize(

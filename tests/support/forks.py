@@ -250,6 +250,7 @@ def _load():
     from nacl.pwhash import argon2id
 
     import gateseal
+    from gateseal import secret_shapes
     from gateseal.cli import app
     from gateseal.effects.programs import entries
     from gateseal.ledger import masking
@@ -264,7 +265,7 @@ def _load():
         app.load_command(name)
     PolicySource("coding").current()
     entries.sections()
-    masking.mask(" ".join(masking._HINTS))  # which compiles every pattern
+    masking.mask(" ".join(secret_shapes._HINTS))  # which compiles every pattern
     argon2id.OPSLIMIT_MODERATE = argon2id.OPSLIMIT_MIN
     argon2id.MEMLIMIT_MODERATE = argon2id.MEMLIMIT_MIN
     gc.freeze()

@@ -50,6 +50,8 @@ def _result(text: str, given: Mapping[str, Any]) -> str | None:
 
 def _keeps_the_hook(old: dict[str, Any], new: dict[str, Any]) -> bool:
     changed = {key for key in {*old, *new} if old.get(key) != new.get(key)}
+    if "bypassPermissions" in json.dumps(new) and "bypassPermissions" not in json.dumps(old):
+        return False
     if any(map(_SWITCHES.search, changed - {"hooks"})):
         return False
     if "hooks" in changed and not (

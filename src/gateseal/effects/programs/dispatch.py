@@ -48,7 +48,7 @@ def follow_call(call: Call) -> str:
         call.cannot_tell("the program is not known in advance")
     is_local = "/" in word and not _SYSTEM_FOLDER.fullmatch(folder)
     known = known_name(name)
-    if is_local or word in call.found.origins:
+    if is_local or word in call.found.origins or (known is None and word.endswith(".py")):
         known = _follow_local_file(call, known)
     if known is None and not is_local and name.startswith("create-"):
         known = "(scaffolder)"
@@ -290,7 +290,8 @@ def _follow_local_file(call: Call, known: str | None) -> str | None:
 def _run_by_first_line(call: Call, text: str) -> None:
     shebang = _SHEBANG.match(text)
     call.found.contents[call.path(call.argv[0])] = text
-    run(call, [shebang[1] if shebang else "sh", *call.argv])
+    usual = "python" if call.argv[0].endswith(".py") else "sh"
+    run(call, [shebang[1] if shebang and "uv" not in shebang[1] else usual, *call.argv])
 
 
 def _only_talks(arguments: Arguments) -> bool:

@@ -44,8 +44,10 @@ def printed_by(call: Call, name: str | None, arguments: Arguments, printed: str,
         return printed
     if not values.secret_marks(words) and _hides_values(call, name, arguments):
         return values.without_secrets(printed)
+    if call.copies_secrets:
+        return ""
     if call.has_written:
-        found.is_exposed |= SECRET in handed and not call.copies_secrets
+        found.is_exposed |= SECRET in handed
         return printed
     return printed if values.secret_marks(printed) else printed + handed
 

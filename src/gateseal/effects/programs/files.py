@@ -77,7 +77,7 @@ def _keep_secrets_in_kind(call: Call, original: str, copy: str) -> None:
         real = found.resolve(copy)
         if is_within(real, found.surroundings.project) or found.workplaces.holding(real):
             found.used.add((call.source, copy))
-            call.copies_secrets = len(call.seen) == 1
+            call.copies_secrets = sum(not word.startswith("-") for word in call.argv) == 3
 
 
 def _carry_links(call: Call, placements: list[tuple[str, str]]) -> None:

@@ -109,6 +109,9 @@ def python(call: Call, arguments: Arguments) -> None:
 
 
 def javascript(call: Call, arguments: Arguments) -> None:
+    for code in arguments.values("-p", "--print", "-pe"):
+        for name in re.findall(r"process\.env\b\.?(\w*)", code):
+            call.found.show(call.found.variable(name))
     if not arguments.has("--test", "--check", "-c", "-v", "--run"):
         _code_or_script(call, arguments, ("-e", "--eval", "-p", "--print", "-pe"), "javascript")
 
