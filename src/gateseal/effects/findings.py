@@ -150,7 +150,7 @@ class Findings(Disk):
             return list(self.effects)
         return [
             replace(each, risks=("unshown",))
-            if (each.source, each.path) in self.used and not each.risks
+            if (each.source, each.path) in self.used and not each.risks and each.kind != "delete"
             else each
             for each in self.effects
         ]
