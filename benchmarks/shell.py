@@ -130,6 +130,7 @@ def main():
             compare(commands, seconds, library, project)
         for command in ("ls -la", "git status", "cat README.md"):
             print(f"effects of `{command}`: {seconds(command, 2000, judged=False) * 1e6:.0f} µs")
+        script_on_disk(seconds, Path(project))
         hostile(seconds)
 
 
@@ -144,7 +145,18 @@ def compare(commands, seconds, library, project):
             theirs.append(statistics.median(json.loads(peer.stdout.readline())))
     we, they = (statistics.median(times[WARMING_ROUNDS:]) for times in (ours, theirs))
     print(f"median command: Gateseal {we * 1e6:.0f} µs, cc-safety-net {they * 1e6:.0f} µs")
-    report("times faster than cc-safety-net's library call", they / we, at_least=4)
+    report("times faster than cc-safety-net's library call", they / we, at_least=5)
+
+
+def script_on_disk(seconds, project):
+    lines = SCRIPTS["2,000 mixed lines, read by both shells"].splitlines(keepends=True)
+    (project / "job.sh").write_text("".join(lines[:200]))
+    time.sleep(2.5)  # A reading is reused only once the file system's clock has moved on.
+    first = seconds("bash job.sh", 1)
+    rounds = [(seconds("bash job.sh", 200), seconds("bash absent.sh", 200)) for _ in range(ROUNDS)]
+    read, unread = map(statistics.median, zip(*rounds, strict=True))
+    print(f"a 200-line script on the disk: {first * 1e3:.0f} ms, and then {read * 1e6:.0f} µs")
+    report("times the cost of a command that reads no script", read / unread, at_most=2)
 
 
 def hostile(seconds):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -16,12 +17,12 @@ from support.effects import effects, judge, surroundings_of
 
 
 @contextmanager
-def bare_machine():
+def bare_machine(*kept):
     """The labels assume that the home and the temporary folders are empty, as few really are."""
     around = surroundings_of("/home/dev")
     hidden = tuple(f"{folder}/" for folder in (around.home, *around.temporary))
     # The checkout, or Python, may lie in one of them.
-    needed = tuple(f"{folder}/" for folder in (DATA.parents[1], sys.prefix, sys.base_prefix))
+    needed = tuple(f"{folder}/" for folder in (DATA.parents[1], sys.prefix, sys.base_prefix, *kept))
 
     def blind(look, below=""):
         def looking(path, *arguments, **options):
@@ -47,6 +48,29 @@ def test_the_coding_preset_gives_each_case_its_label(file):
         with bare_machine():
             decision = judge(case["input"], tool=case["tool"]).decision
         if decision not in (("ask", "deny") if case["expect"] == "stop" else (case["expect"],)):
+            wrong.append((case["id"], case["input"], case["expect"], decision))
+    assert wrong == []
+
+
+@pytest.mark.parametrize(
+    "file", sorted((DATA / "cases/in-a-repository").glob("*.jsonl")), ids=lambda file: file.stem
+)
+def test_each_case_that_needs_a_repository_gets_its_label(file, tmp_path):
+    repository = {
+        ".git/HEAD": "ref: refs/heads/feature\n",
+        ".git/config": '[remote "origin"]\n\turl = https://github.com/acme/shop.git\n',
+    }
+    wrong = []
+    for number, line in enumerate(file.read_text().splitlines()):
+        home = tmp_path / str(number) / "dev"
+        case = json.loads(line.replace("/home/dev", str(home)))
+        for name, text in (repository | case.get("files", {})).items():
+            path = Path(os.path.normpath(home / "project" / name))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        with bare_machine(tmp_path):
+            decision = judge(case["input"], home, tool=case["tool"]).decision
+        if (decision == "allow") != (case["expect"] == "allow"):
             wrong.append((case["id"], case["input"], case["expect"], decision))
     assert wrong == []
 

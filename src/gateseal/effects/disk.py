@@ -73,6 +73,8 @@ class Disk:
         """Copies that the action makes, and their originals."""
         self.left_out: dict[str, list[str]] = {}
         """For a pattern that `find` prints, globs on the paths that it was told to leave out."""
+        self.reaching_git: set[str] = set()
+        """Those of the patterns that `find` prints which take in files of a `.git` folder."""
         self._folders: dict[str, int] = {}
         """Folders that the action makes, each with the number of removals that came before."""
         self._entries_left, self._matches_left = _MOST_ENTRIES_LISTED, _MOST_MATCHES

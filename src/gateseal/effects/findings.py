@@ -158,7 +158,12 @@ class Findings(Disk):
     def secret_in(self, value: str, cwd: str) -> str:
         """The mark for a file's text if it holds secrets, which are followed from here on."""
         path = absolute(value, cwd)
-        if not values.is_literal(path) or not is_possible(path) or path in self.contents:
+        if not values.is_literal(path) or not is_possible(path):
+            return ""
+        if path in self.contents and not os.path.lexists(path):
+            # It holds only what this action has put there.
+            if secrets.is_env_file(path) and self.workplaces.is_scratch(self.resolve(path)):
+                self.used.add((self.source, path))
             return ""
         if secrets.is_env_file(path):
             self.secret_files[path] = None
@@ -168,13 +173,25 @@ class Findings(Disk):
             return ""
         if path not in self.secret_files:
             self.budget.spend(4)
-            real = self.origins.get(path) or self.resolve(path)
-            if not secrets.is_private_file(real, self.surroundings.project, self.budget):
+            if not self._is_private(self.origins.get(path, path)):
                 return ""
             note = "the file holds a secret"
             shown = Effect(kind="read", source=self.source, path=path, note=note)
             self.secret_files[path] = replace(shown, risks=("secrets",))
         return SECRET
+
+    def _is_private(self, path: str) -> bool:
+        """A small file that holds a secret, and that is not part of what the project shares."""
+        size = secrets.size_if_small(path)
+        if not size:
+            return False
+        real, project = self.resolve(path), self.surroundings.project
+        tree = project if is_within(real, project) else self.workplaces.holding(real)
+        self.budget.spend(15 * real.count("/"))
+        if tree and not repository.is_ignored(real, tree):
+            return False
+        self.budget.spend(size // 8)
+        return secrets.file_holds_secret(real)
 
     @property
     def secrets_are_named(self) -> bool:
@@ -308,6 +325,9 @@ class Findings(Disk):
             return
         if kind == "delete":
             self.remove(joined)
+            project = self.surroundings.project
+            if path in self.reaching_git and path.startswith(f"{project}/{FOLDERS}/"):
+                self.touch(kind, f"{project}/.git/{NAME}", "/")
         if not path.isascii() and (folder := _whole_folder(kind, joined, recursive)):
             path, joined, recursive = absolute(folder, "/"), folder, True
         # Deleting a link leaves its target alone.

@@ -7,6 +7,8 @@ import stat
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from gateseal.stamps import Stamp, settled_stamp
+
 _MOST_BYTES = 64 * 1024
 
 
@@ -63,10 +65,10 @@ def is_linked_worktree(tree: str, project: str) -> bool:
 def is_ignored(path: str, tree: str) -> bool:
     """By the tree's own lists. The last pattern that fits a name, or a folder above it, decides."""
     names = path.removeprefix(tree + "/").split("/")
-    lists = [(0, _ignore_patterns(small_file(f"{tree}/.git/info/exclude")))]
+    lists = [(0, _ignore_list(f"{tree}/.git/info/exclude"))]
     for depth, name in enumerate(names):
         folder = "/".join([tree, *names[:depth]])
-        lists.append((depth, _ignore_patterns(small_file(folder + "/.gitignore"))))
+        lists.append((depth, _ignore_list(folder + "/.gitignore")))
         verdict = name == ".git"
         for start, patterns in lists:
             below = "/".join(names[start : depth + 1])
@@ -79,11 +81,17 @@ def is_ignored(path: str, tree: str) -> bool:
     return False
 
 
+def _ignore_list(path: str) -> list[tuple[str, str, bool, bool]]:
+    if settled := settled_stamp(path):
+        return _ignore_patterns(path, settled)
+    return _ignore_patterns.__wrapped__(path, ()) if os.access(path, os.F_OK) else []
+
+
 @lru_cache(maxsize=64)
-def _ignore_patterns(text: str) -> list[tuple[str, str, bool, bool]]:
+def _ignore_patterns(path: str, _: Stamp) -> list[tuple[str, str, bool, bool]]:
     """Each glob, its longest plain part, whether it is a whole path, and whether it ignores."""
     patterns = []
-    for line in map(str.strip, text.splitlines()):
+    for line in map(str.strip, small_file(path).splitlines()):
         glob = line.removeprefix("!").rstrip("/").removeprefix("**/").replace("/**/", "/*")
         if glob and not line.startswith("#"):
             needle = max(re.split(r"[*?]|\[.*\]", glob.lstrip("/")), key=len)

@@ -6,7 +6,6 @@ import stat
 from functools import lru_cache
 
 from gateseal.effects import repository
-from gateseal.effects.budget import Budget
 from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import word_set
 
@@ -74,18 +73,17 @@ def finds_only_settings(patterns: list[str], paths: list[str]) -> bool:
     )
 
 
-def is_private_file(path: str, project: str | None, budget: Budget) -> bool:
-    """A small file that holds a secret, and that is not part of what the project shares."""
+def size_if_small(path: str) -> int:
+    """0 for anything but a regular file that is small enough to search."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
-        return False
-    if not stat.S_ISREG(status.st_mode) or not 0 < status.st_size <= _LARGEST_SEARCHED:
-        return False
-    budget.spend(15 * path.count("/"))
-    if project and path.startswith(project + "/") and not repository.is_ignored(path, project):
-        return False
-    budget.spend(status.st_size // 8)
+        return 0
+    is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SEARCHED
+    return status.st_size if is_small else 0
+
+
+def file_holds_secret(path: str) -> bool:
     return _holds_secret(repository.small_file(path), is_code=bool(_CODE_OR_PROSE.search(path)))
 
 

@@ -22,6 +22,7 @@ from gateseal.policy.site import Site, site_of
 
 KINDS: tuple[str, ...] = get_args(Kind)
 
+_MOST_ANSWERS = 1000
 _SHORT = 200
 """Text below this length is cheaper to look at again than to remember."""
 # These are stepped over in Python, which costs as much as this many characters do in C.
@@ -261,9 +262,17 @@ class Path(Condition):
     def holds(self, effect: Effect, scene: Scene, may: bool) -> bool:
         if effect.path is None:
             return False
-        match = self.paths.may_match if may else self.paths.must_match
         site = scene.site if effect.root is None else scene.site_with(effect.root)
-        return match(site, scene.action.cwd, scene.forms(effect, may))
+        cwd, answers = scene.action.cwd, site.answers
+        key = (self, may, cwd, effect.path, effect.real_path, effect.wildcard, effect.recursive)
+        answer = answers.get(key)
+        if answer is None:
+            match = self.paths.may_match if may else self.paths.must_match
+            answer = match(site, cwd, scene.forms(effect, may))
+            if len(answers) >= _MOST_ANSWERS:
+                answers.clear()
+            answers[key] = answer
+        return answer
 
     def might_fill(self, effect: Effect) -> bool:
         return effect.kind == "read"

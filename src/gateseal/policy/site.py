@@ -58,6 +58,8 @@ class Site:
         self.links = Links()
         self.tied: dict[object, Any] = {}
         """What each `PathSet` has worked out for this site."""
+        self.answers: dict[tuple[object, ...], bool] = {}
+        """Whether a path falls under a `PathSet`. An agent comes back to the same few files."""
         self._roots: dict[str, Sequence[str]] = {
             "/": ("/",),
             "~": (surroundings.home,),

@@ -132,7 +132,18 @@ def kill(call: Call, arguments: Arguments) -> None:
         call.flag("gateseal.admin", "it would stop Gateseal's service")
     elif call.argv[-1] == "1" or (call.argv[-1] == "-1" and call.argv[2:]):
         call.flag("system", "it would end every process")
-    elif not call.argv[0].endswith("/kill") and call.argv[0] != "kill" and not arguments.has("-P"):
-        for name in arguments.operands:
-            if _COMMON_PROCESS.fullmatch(name):
-                call.flag("system", f"it would end every `{name}`, whoever started it")
+    elif name := next(filter(_COMMON_PROCESS.fullmatch, _names_to_end(call, arguments)), None):
+        call.flag("system", f"it would end every `{name}`, whoever started it")
+
+
+def _names_to_end(call: Call, arguments: Arguments) -> list[str]:
+    """Those that it is given, or that were looked up to get the ids that it is given."""
+    if os.path.basename(call.argv[0]) != "kill":
+        return [] if arguments.has("-P") else arguments.operands
+    if values.is_literal("".join(call.argv)):
+        return []
+    runs = [each for each in call.found.effects if each.program and "-P" not in each.arguments]
+    finders = ["pgrep", "pidof"]
+    if any(each.program == "ps" for each in runs):
+        finders.append("grep")
+    return [word or "" for each in runs if each.program in finders for word in each.arguments]

@@ -33,6 +33,8 @@ def printed_by(call: Call, name: str | None, arguments: Arguments, printed: str,
     """What a call prints, with the marks that it carries. It began after that many `hosts`."""
     found = call.found
     words, read = "".join(call.argv), "".join([call.input.text or "", *call.seen])
+    if words.isascii() and read.isascii() and not found.issuers:
+        return printed
     handed = values.secret_marks(words + read)
     if VARIABLES in read and name in _SEARCHERS and not arguments.has("-v"):
         handed += NAMED_SECRET * any(map(_LOOKS_FOR_SECRETS.search, _patterns(arguments)))

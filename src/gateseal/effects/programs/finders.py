@@ -3,10 +3,11 @@
 import re
 
 from gateseal.effects import values
+from gateseal.effects.disk import matcher
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.programs.wrappers import run
-from gateseal.effects.values import FOLDERS, NAME, STAR
+from gateseal.effects.values import FOLDERS, NAME, STAR, word_set
 
 _EXECUTES = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename")
@@ -14,6 +15,11 @@ _NARROWING_TESTS = re.compile(
     r"-(i?regex|[acm](time|min)|newer\w*|size|inum|samefile|empty|perm|user|[ix]?lname|xtype)"
 )
 _ITEM = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s\0"'\\])+""")
+_SPARING_TESTS = word_set("-prune -empty -regex -iregex -inum -samefile -xtype -lname")
+_FILES_OF_GIT = word_set(
+    """/HEAD /index /config /packed-refs /refs/heads/main /objects/0a/1b2c /objects/pack/pack-1.pack
+    /objects/pack/pack-1.idx /objects /refs"""
+)
 _MOST_LEFT_OUT = 16
 
 
@@ -36,8 +42,6 @@ def find(call: Call, arguments: Arguments) -> None:
             command: list[str] = []
             while words and words[-1] != ";" and not (words[-1] == "+" and command[-1:] == ["{}"]):
                 command.append(words.pop())
-            if command[:1] in (["rm"], ["unlink"], ["shred"]):
-                _delete_history(call, selection)
             for path in selection.paths():
                 inner = call.child(call.argv)
                 if word.endswith("dir"):
@@ -46,7 +50,6 @@ def find(call: Call, arguments: Arguments) -> None:
         elif word == "-delete":
             for path in selection.paths():
                 call.delete(path)
-            _delete_history(call, selection)
         elif word in ("-print", "-print0"):
             printed += (path + "\n" for path in selection.paths())
         elif word in ("-printf", "-ls"):
@@ -56,20 +59,6 @@ def find(call: Call, arguments: Arguments) -> None:
         else:
             selection.take(word, words.pop() if word in _NAME_TESTS and words else None)
     call.printed = "".join(printed or (path + "\n" for path in selection.every_path()))
-
-
-def _delete_history(call: Call, selection: "_Selection") -> None:
-    """A test of age, size or owner picks git's own files as readily as any others."""
-    if {"-prune", "-empty", "-regex", "-iregex", "-inum", "-samefile"} & {*call.argv}:
-        return
-    if any(".git" in word or "/.*" in word for word in call.argv) or ["-type", "l"] in _pairs(
-        call.argv
-    ):
-        return
-    for path in selection.paths():
-        root = call.path(path.removesuffix(f"/{FOLDERS}/{NAME}") or "/")
-        if root == call.found.surroundings.project and not {"-xtype", "-lname"} & {*call.argv}:
-            call.delete(f"{root}/.git/{NAME}")
 
 
 def _pairs(words: list[str]) -> list[list[str]]:
@@ -128,7 +117,19 @@ class _Selection:
                 call.found.budget.spend(8 + len(globs))
                 paths.append(root + between + name)
                 call.found.left_out[call.path(paths[-1])] = globs[:_MOST_LEFT_OUT]
+                if not self._shallow and self._picks_from_git(name):
+                    call.found.reaching_git.add(call.path(paths[-1]))
         return paths
+
+    def _picks_from_git(self, name: str) -> bool:
+        """A test of age, size or owner picks git's own files as readily as any others."""
+        words = self._call.argv
+        self._call.found.budget.spend(len(words))
+        spares_it = any(".git" in word or "/.*" in word for word in words)
+        if spares_it or not _SPARING_TESTS.isdisjoint(words) or ["-type", "l"] in _pairs(words):
+            return False
+        fits = matcher("*/" + values.as_glob(name))
+        return name == NAME or any(map(fits, _FILES_OF_GIT))
 
     def _narrow(self, names: list[str]) -> None:
         if STAR not in names and self._groups[-1][-1] in ([STAR], [NAME]):

@@ -128,7 +128,7 @@ class Library:
         if self._acts_on_a_service and (risk := destruction_by_request(address, method, body)):
             self.flag(*risk)
 
-    def _unlisted(self, name: str, given: list[Value]) -> None:
+    def unlisted(self, name: str, given: list[Value]) -> None:
         """A library's method that is named for destroying, in code that talks to a service."""
         owner, dot, method = name.rpartition(".")
         first, words = each_of(given[0])[0] if given else "", verbs.words_in(method)
@@ -141,11 +141,7 @@ class Library:
             or first.startswith("/")
         ):
             return
-        elif (
-            self._acts_on_a_service
-            and self._has_a_client
-            and owner not in ("df", "searchParams", "headers")
-        ):
+        elif self._acts_on_a_service and self._has_a_client:
             self.flag("destructive", f"the code calls {method}")
 
     def invoke(self, name: str, receiver: Value | None, given: list[Value]) -> Value:
@@ -213,7 +209,7 @@ class Library:
                     host_of(each_of(first)[0]), sending=FILE_TEXT in origin and len(given) > 1
                 )
                 return DOWNLOADED
-            case "query":
+            case "query" | "evaluate":
                 call.found.budget.spend_on_search(each_of(first)[0])
                 words = sql.destruction_in(each_of(first)[0])
                 if words and self._acts_on_a_service:
@@ -221,7 +217,7 @@ class Library:
             case "chdir":
                 call.cwd = call.path(each_of(first)[0])
             case None if name and method not in _OPENS_NOTHING:
-                self._unlisted(name, given)
+                self.unlisted(name, given)
                 # A library that is not listed, handed `~/.aws/credentials`, surely opens it.
                 for text in each_of(first):
                     if text.startswith(("~/.", call.home + "/.", ".env")) and " " not in text:

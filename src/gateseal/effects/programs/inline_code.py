@@ -159,6 +159,8 @@ class _Reader:
                 self.at += 2
                 receiver, name = value, f"{name.rpartition('.')[2]}.{following}"
                 value = self._member(name, value)
+                if self.language == "perl" and self.tokens[self.at] in ("", "\n", ";", "}"):
+                    self.library.unlisted(name, [])  # Ruby calls a method with no parentheses.
             elif token == "(":
                 opened, self.at = self.at, self.at + 1
                 given = self.block(")")

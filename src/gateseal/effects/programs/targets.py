@@ -85,7 +85,7 @@ def _nearest(call: Call, *names: str) -> str | None:
         for name in names:
             if scripts.text_of(call, f"{folder}/{name}"):
                 return f"{folder}/{name}"
-        folder = os.path.dirname(folder)
+        folder = "/" if folder == call.found.surroundings.project else os.path.dirname(folder)
     return None
 
 

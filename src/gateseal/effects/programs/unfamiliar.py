@@ -28,7 +28,9 @@ _REMOTE = word_set("ssh shell remote")
 _MOST_WORDS_SEARCHED, _MOST_GUESSES, _MOST_SUBCOMMANDS = 16, 3, 4
 
 _SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
-_DESTROYING_OPTION = re.compile(r"--(delete|destroy|purge|remove|drop|wipe|erase)(-all)?")
+_DESTROYING_OPTION = re.compile(
+    r"--(enable-|allow-|force-)?(delete|destroy|purge|remove|drop|wipe|erase)(-all)?|--.*data-loss"
+)
 _EMPTYING = word_set("clear flush reset empty")
 _HARMLESS_VERBS = word_set(
     """apply run add create new list ls get show search find grep test help generate gen init check
@@ -47,8 +49,10 @@ _CONTROLS_A_SERVICE = word_set("start stop restart reload down up kill rm pause 
 def follow_as_wrapper(call: Call, *, is_known: bool) -> bool:
     """Judge the known command among a program's arguments, and say whether there was one."""
     argv, guesses = call.argv, 0
+    # Programs that run a command on many machines are named after ssh: pdsh, pssh, clush.
+    implied = ["ssh"] if re.fullmatch(r"[\w-]*(ssh|dsh|clush)", argv[0]) else []
     for index, word in enumerate(argv[1:_MOST_WORDS_SEARCHED], start=1):
-        before, (name, *more) = argv[1:index], word.split(None, 1) or [""]
+        before, (name, *more) = implied + argv[1:index], word.split(None, 1) or [""]
         is_announced = argv[index - 1] in _SURELY_STARTS_ONE
         if is_known and _SURELY_STARTS_ONE.isdisjoint(before):
             continue

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice, pairwise, zip_longest
 
 from msgspec.structs import replace
@@ -61,6 +61,10 @@ class Interpreter:
         """The output goes to /dev/null."""
         self._asides = 0
         """How many commands have sent their output to another descriptor, such as stderr."""
+
+    @cached_property
+    def _followers(self) -> Followers:
+        return Followers(self.run_script, follow_call, follow_entry, self._apart, _parses)
 
     def run_script(self, text: str, caller: Call, arguments: list[str], shell: str | None) -> str:
         """Follow a script in a new shell that a program starts, and return what it prints.
@@ -465,9 +469,8 @@ class Interpreter:
         names = variables if " exports" in variables else ("HOME", "PATH", *sorted(state.exported))
         environment = {name: " ".join(variables[name]) for name in names if name in variables}
         self.budget.spend(len(names) // 2 + sum(map(len, environment.values())) // 256)
-        followers = Followers(self.run_script, follow_call, follow_entry, self._apart, _parses)
         call = Call(
-            self.found, followers, argv, state.cwd, environment, self.input, state.functions
+            self.found, self._followers, argv, state.cwd, environment, self.input, state.functions
         )
         call.depth = self._wrappers
         return call
