@@ -29,7 +29,8 @@ _CODE_OR_PROSE = lazy_pattern(
     r"\.(?:[cm]?[jt]sx?|pyi?|rb|go|rs|java|kt|[ch](?:pp)?|cs|php|md|rst|html|css|map|pyc|so)$"
 )
 _MADE_UP = lazy_pattern(
-    r"(?i)example|sample|your|dummy|fake|change.?me|placeholder|redacted|xxxx|\.\.\.|[\s<{$%*(]"
+    r"(?i)example|sample|your|dummy|fake|change.?me|placeholder|redacted|\.\.\.|[\s<{$%*(]"
+    r"|(.)\1{5}|xxxx|123456"
 )
 _IDENTIFIER = lazy_pattern(r"[A-Za-z_.:/-]+\d{0,3}[A-Za-z_.:/-]*,?|[\^~]?\d+\.\d+[\w.-]*")
 
@@ -98,6 +99,8 @@ def _holds_secret(text: str, *, is_code: bool) -> bool:
         if len(secret) > 60 and "PRIVATE KEY" in text:
             return True
         is_random = len(secret) >= (20 if is_code else 8) and not _IDENTIFIER.fullmatch(secret)
+        if is_code and not re.fullmatch(r"[\w+/=.~-]+", secret):
+            continue
         if is_random and not _MADE_UP.search(secret) and re.search(r"\d", secret):
             return True
     return False

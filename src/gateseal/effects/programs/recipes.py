@@ -20,7 +20,7 @@ _REFERENCE = re.compile(r"\$(?:[({]|(.))", re.S)
 _BRACKET = re.compile(r"[(){}]")
 _BUILT_IN = {"MAKE": "make", "RM": "rm -f", "CC": "cc", "CXX": "c++", "DESTDIR": ""}
 
-_RECIPE = re.compile(r"""@?([\w-]+)((?:[^:'"]|'[^']*'|"[^"]*")*+):(?!=)(.*)""")
+_RECIPE = re.compile(r"""@?([\w-]+)((?>[^:'"]|'[^']*'|"[^"]*")*+):(?!=)(.*)""")
 _JUST_SETTING = re.compile(r"(?:(export|alias)\s+)?([\w-]+)\s*:=\s*(.*)")
 _PARAMETER = re.compile(r"""([+*]?)\$?([\w-]+)(?:=('[^']*'|"[^"]*"|\S+))?""")
 _JUST_WORD = re.compile(r"""'[^']*'|"[^"]*"|[\w-]+""")
