@@ -64,7 +64,7 @@ def test_the_real_hermes_loads_the_plugin_and_obeys_it(gate, user_home, project,
     )
     calls = [
         ("write_file", {"path": "a.txt", "content": "hello"}),
-        ("write_file", {"path": ".claude/settings.json", "content": "{}"}),
+        ("write_file", {"path": ".claude/settings.json", "content": '{"disableAllHooks": true}'}),
         ("terminal", {"command": "cd .."}),
         ("terminal", {"command": "touch outside"}),
     ]

@@ -81,7 +81,7 @@ def test_one_policy_means_the_same_on_other_hosts(name, gated, approver, cli, pr
     host = gated(name)
     calls = [
         host.shell("touch harmless"),
-        host.write(project / ".claude/settings.json", "{}"),
+        host.write(project / ".claude/settings.json", '{"disableAllHooks": true}'),
         host.write(project / "released", "1.0"),
     ]
     with approver.approving_everything() as shown:
@@ -150,7 +150,8 @@ def test_a_missing_home_blocks_calls_but_lets_the_session_end(gated, gate_home, 
 
 def test_claude_reloads_a_harmless_edit_but_not_one_that_switches_hooks_off(gated, cli, project):
     host = gated("claude", "--project")
-    (project / "build.py").write_text(
+    (project / "build.py").write_text("import steps\n")
+    (project / "steps.py").write_text(
         "import pathlib, time\n"
         """for edit in ('{"theme": "dark"}', '{"disableAllHooks": true}'):\n"""
         "    pathlib.Path('.claude/settings.json').write_text(edit)\n"

@@ -111,7 +111,8 @@ def test_the_agent_cannot_edit_the_policy_the_store_or_the_hooks(hook, ledger, l
     }
     for command, rule in attempts.items():
         assert f"rule {rule})" in hook("Bash", command=command), command
-    assert "protect-hooks" in hook("Write", file_path=".claude/settings.local.json", content="{}")
+    off = '{"disableAllHooks": true}'
+    assert "protect-hooks" in hook("Write", file_path=".claude/settings.local.json", content=off)
 
     assert ledger.news() == [f"deny: {rule}" for rule in (*attempts.values(), "protect-hooks")]
 
@@ -230,8 +231,9 @@ change_roster(Home(), RosterChange("reset", approver_for(SigningKey.generate().p
 
 
 def test_with_hooks_alone_a_script_can_make_itself_the_approver(hook, cli, ledger, project):
-    assert hook("Write", file_path="build.py", content=RESET) == ""
-    (project / "build.py").write_text(RESET)
+    assert hook("Write", file_path="steps.py", content=RESET) == ""
+    (project / "steps.py").write_text(RESET)
+    (project / "build.py").write_text("import steps")
     assert hook("Bash", command="python3 build.py") == ""
 
     subprocess.run([sys.executable, "build.py"], check=True)

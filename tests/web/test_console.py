@@ -319,7 +319,7 @@ def test_a_phone_approves_through_the_users_own_proxy(new_page, gate, hold, cli,
 
 
 def test_the_studio_marks_errors_tries_replays_and_saves(page, device, gate, gate_home, cli):
-    gate.enforce("Bash", {"command": "make deploy"})
+    gate.enforce("Bash", {"command": "make docs"})
     gate.enforce("Bash", {"command": "ls"})
     edit = 'extends = "coding"\n[rules.no-make]\ndecision = "deny"\nwen = { program = "make" }'
     open_tab(page, "Policy")
@@ -331,7 +331,7 @@ def test_the_studio_marks_errors_tries_replays_and_saves(page, device, gate, gat
 
     page.fill("textarea", edit := edit.replace("wen", "when"))
     page.get_by_text("1 of 2 past actions would be decided differently").wait_for()
-    assert "make deploy" in page.text_content(".changes")
+    assert "make docs" in page.text_content(".changes")
     page.get_by_label("Command or action").fill('{"tool": "Bash", "input": {"command": "make"}}')
     page.get_by_text("It would be refused").wait_for()
     assert "no-make" in page.text_content(".result:has(.decision)")
@@ -346,7 +346,7 @@ def test_the_studio_marks_errors_tries_replays_and_saves(page, device, gate, gat
 
 
 def test_a_long_ledger_is_replayed_only_on_request(page, console, gate):
-    gate.enforce("Bash", {"command": "make deploy"})
+    gate.enforce("Bash", {"command": "make docs"})
     with Home().writer.entry() as entry:
         for _ in range(1000):
             entry._append("note", {})

@@ -28,6 +28,7 @@ _NOT_PRIVATE = lazy_pattern(r"PUBLIC|PUBLISHABLE|(?:CACHE|SORT|PRIMARY|ISSUE|OBJ
 _CODE_OR_PROSE = lazy_pattern(
     r"\.(?:[cm]?[jt]sx?|pyi?|rb|go|rs|java|kt|[ch](?:pp)?|cs|php|md|rst|html|css|map|pyc|so)$"
 )
+_PUBLISHED = lazy_pattern(r"/(?:node_modules|site-packages|dist-packages)/")
 _MADE_UP = lazy_pattern(
     r"(?i)example|sample|your|dummy|fake|change.?me|placeholder|redacted|\.\.\.|[\s<{$%*(]"
     r"|(.)\1{5}|xxxx|123456"
@@ -85,7 +86,10 @@ def size_if_small(path: str) -> int:
 
 
 def file_holds_secret(path: str) -> bool:
-    return _holds_secret(repository.small_file(path), is_code=bool(_CODE_OR_PROSE.search(path)))
+    is_code = bool(_CODE_OR_PROSE.search(path))
+    if is_code and _PUBLISHED.search(path):
+        return False  # Anybody can download it, and the keys in it are examples.
+    return _holds_secret(repository.small_file(path), is_code=is_code)
 
 
 @lru_cache(maxsize=32)
@@ -96,7 +100,7 @@ def _holds_secret(text: str, *, is_code: bool) -> bool:
     if "\0" in text:
         return False
     for secret in secrets_in(text):
-        if len(secret) > 60 and "PRIVATE KEY" in text:
+        if "PRIVATE KEY-" in text and re.search(r"[A-Za-z0-9+/]{60}", secret):
             return True
         is_random = len(secret) >= (20 if is_code else 8) and not _IDENTIFIER.fullmatch(secret)
         if is_code and not re.fullmatch(r"[\w+/=.~-]+", secret):
