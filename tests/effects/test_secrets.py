@@ -75,6 +75,7 @@ def home(tmp_path):
         "project/local/notes": f"use {TOKEN}\n",
         "project/local/plain": "password = your-password-here\n",
         "project/local/lib.js": "const token = options.token2;\n",
+        "project/tell.sh": 'echo "$STRIPE"\n',
         "project/mine.cfg": "password=k8Hq2mZp41\n",
         "project/shared.cfg": "password=k8Hq2mZp41\n",
         "project/.env": "PORT=80\nSUPPORT_TOKEN=abc\nDB_HOST=db\n",
@@ -106,3 +107,8 @@ def test_a_private_file_is_known_by_what_it_holds(home, path, decision):
 def test_a_search_for_a_setting_asks_if_it_would_find_a_secret_too(home):
     assert judge("grep DB_HOST .env", home).decision == "allow"
     assert judge("grep PORT .env", home).decision == "ask"
+
+
+def test_a_script_that_prints_what_was_loaded_for_it_asks(home):
+    assert judge("sh tell.sh", home).decision == "allow"
+    assert judge("set -a; . ./.env; sh tell.sh", home).decision == "ask"

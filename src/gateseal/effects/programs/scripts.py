@@ -123,6 +123,7 @@ def _read(
         for effect in map(_without_doubts, found.concluded())
         if _matters(effect, found)
     ]
+    outer.is_exposed |= found.is_exposed and outer.has_loaded_secrets
     if outer.scripts_running:
         return _Reading(effects, [path, *found.files_followed], 0, {})
     stamps = {each: stamp(each) and settled_stamp(each) for each in found.depends_on()}
