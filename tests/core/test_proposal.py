@@ -209,6 +209,7 @@ def test_a_proposal_can_be_rewritten_line_by_line_up_to_a_limit():
         ("input.a: x ok\ninput.b: {long}\ntool: t\n", {("input.a", 2, "ok")}),
         ("input.a: /home/dev/code/library/a.py\ntool: Read\n", {("tool", 1, "Read")}),
         ("format: ff\ninput.a: é\ntool: é\ncwd: /w\n", {("format", 1, "ff")}),
+        ("tool: é\neffect: write\nrule: aa\nrule: bb\n", {("effect", 1, "write")}),
         ("input.a: one  two\n", {("input.a", 1, "one")}),
         (f"input.a: {'é ' * 11}last beyond\n", {("input.a", 12, "last")}),
     ],

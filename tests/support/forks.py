@@ -122,6 +122,7 @@ class Forker:
         with theirs:
             if os.fork() == 0:
                 ours.close()
+                atexit._clear()  # or each command would tidy away the scratch folders of the tests
                 os.closerange(3, theirs.fileno())
                 _serve(theirs)
         return cls(ours, _FIRST_ENVIRONMENT)

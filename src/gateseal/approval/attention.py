@@ -1,6 +1,7 @@
 """Signs that a person read a proposal: a word copied from it, and the time that reading takes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -14,6 +15,7 @@ _LONGEST_FLOOR = 10 * SECOND
 _LAST_POSITION = 12
 _SHORT_WORD = re.compile(r"[A-Za-z0-9_./:=@~+-]{2,20}")
 _INPUT_FIELD = re.compile(r"input\.[A-Za-z0-9_-]+( \(JSON\))?")
+_ABOUT = ("tool", "effect", "rule")
 
 Lapse = Literal["attention", "floor", "budget"]
 
@@ -53,9 +55,11 @@ class Attention(Struct, frozen=True, forbid_unknown_fields=True):
 def challenge_for(proposal: Proposal) -> Challenge:
     """A word of the action itself. The hash covers a nonce, so the agent cannot foresee which."""
     inputs = [line for line in proposal.lines if _INPUT_FIELD.fullmatch(line[0])]
-    tool = [line for line in proposal.lines if line[0] == "tool"]
-    # Only a short word is asked for, since nobody types out a long path. The format is one.
-    candidates = list(_words(inputs)) or list(_words(tool)) or list(_words(proposal.lines[:1]))
+    # Only a short word is asked for, since nobody types out a long path. Failing one in the input,
+    # it comes from a line about the action that stands only once, and at last from the format.
+    names = Counter(name for name, _ in proposal.lines)
+    about = [line for line in proposal.lines if line[0] in _ABOUT and names[line[0]] == 1]
+    candidates = list(_words(inputs)) or list(_words(about)) or list(_words(proposal.lines[:1]))
     return candidates[int(proposal.hash, 16) % len(candidates)]
 
 

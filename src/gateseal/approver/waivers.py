@@ -97,7 +97,7 @@ def _words(offer: Offer, scope: Scope, expires: int, summary: str) -> str:
 def subject_of(offer: Offer, summary: str) -> str:
     if offer.call:
         rules = ", ".join(excuse.rule for excuse in offer.excuses)
-        return f"exactly this call, in this folder: {shorten(summary, 200)} (rule {rules})"
+        return f"exactly this call, from the same folder: {shorten(summary, 200)} (rule {rules})"
     return "; ".join(f"{_deed(excuse)} (rule {excuse.rule})" for excuse in offer.excuses)
 
 
