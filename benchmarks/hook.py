@@ -58,6 +58,10 @@ def service_memory(home: Home, calls: int) -> float:
         if client.ask_service(arguments, f"nonce-{number}", payload)[0] != b"0":
             sys.exit("The service refused a harmless call.")
         os.chdir(home.path.parent / "project")
+    return service_peak(home)
+
+
+def service_peak(home: Home) -> float:
     with (
         socket.socket(socket.AF_UNIX) as peer,
         wire.socket_name(home.path / "service.sock") as name,

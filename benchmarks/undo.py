@@ -6,7 +6,6 @@ import json
 import os
 import random
 import shlex
-import socket
 import statistics
 import subprocess
 import sys
@@ -17,9 +16,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from harness import interleaved, report, scratch_user
+from hook import service_peak
 
 from gateseal.adapters.service import stop_service
-from gateseal.gate import wire
 from gateseal.home import Home
 from gateseal.hosts.handlers import client_command
 from gateseal.undo.copies import Copies
@@ -79,16 +78,6 @@ class Hooks:
 
     def store_megabytes(self) -> float:
         return Copies(self.home.undo_folder).size() / 2**20
-
-    def peak_megabytes(self) -> float:
-        with (
-            socket.socket(socket.AF_UNIX) as peer,
-            wire.socket_name(self.home.path / "service.sock") as name,
-        ):
-            peer.connect(name)
-            credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        status = Path(f"/proc/{int.from_bytes(credentials[:4], sys.byteorder)}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def change_a_file() -> None:
@@ -165,7 +154,7 @@ def measure(files: int, rounds: int) -> None:
         print(f"the store holds {size:.0f} MB")
         report("kB added to the store by a call that changes one line", grown, at_most=8)
         if sys.platform == "linux":
-            report("service's peak MB", on.peak_megabytes(), at_most=150)
+            report("service's peak MB", service_peak(on.home), at_most=150)
 
         for hooks in (on, off):
             words = [sys.executable, "-I", "-m", "gateseal", "hook", "claude", "--home"]

@@ -38,7 +38,7 @@ def tree(folder, without=()):
 
 
 def git_state(folder):
-    asked = "git symbolic-ref HEAD; git for-each-ref; git stash list --format=%H; git ls-files -s"
+    asked = "git symbolic-ref HEAD; git for-each-ref; git stash list --format=%H; git ls-files -st"
     return shell(f"{asked}; git fsck --no-dangling --no-progress", folder)
 
 

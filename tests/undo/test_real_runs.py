@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support.hosts import CLOSED, RealHost
-from support.undo import git_state, shell, tree, with_work_in_progress
+from support.undo import GIT, git_state, shell, tree, with_work_in_progress
 
 DAMAGE = [
     "rm app.db",
@@ -37,6 +37,8 @@ def test_a_cycle_with_no_hook_is_counted_and_undone(cli, project, user_home, gat
 def test_claude_codes_damage_is_undone_and_the_users_file_stays(user_home, project, isolated):
     host = RealHost("claude", user_home)
     with_work_in_progress(project)
+    # The sandbox hides this, and has git overlook it meanwhile.
+    shell(f"echo secret > test.key; git add test.key; {GIT} commit -qm key test.key", project)
     files, state = tree(project, [".git"]), git_state(project)
     wrapper = ["gateseal", "run", "--policy", "unattended", *["--isolate"] * isolated, "--"]
     # A hook of the user's own stands in for their editor. It runs while no call does.

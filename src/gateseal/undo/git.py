@@ -1,8 +1,11 @@
 """What undo knows of a repository's files. It reads them, and never runs git."""
 
+import hashlib
 import os
 import re
 import struct
+from collections.abc import Callable
+from typing import NamedTuple
 
 from gateseal.effects.repository import small_file, work_tree
 from gateseal.files import MB
@@ -16,6 +19,7 @@ _BOOKKEEPING = re.compile(
     + rb"(?:FETCH_HEAD|ORIG_HEAD|COMMIT_EDITMSG|gc\.log|info/refs|logs(?!/refs/stash\Z).*)\Z"
 )
 _FLEETING = re.compile(rb"\.lock\Z|/objects/(?:.+/)?tmp_|/gc\.pid\Z|/gateseal-overlooked\Z")
+_SKIP_WORKTREE = 0x40
 _LARGEST_INDEX = 256 * MB
 
 
@@ -55,11 +59,40 @@ def history_outside(tree: bytes) -> bytes | None:
     return os.fsencode(common) if is_gits else None
 
 
+class _Entry(NamedTuple):
+    name: bytes
+    stage: int
+    mode: bytes
+    object: bytes
+    overlooked_at: int | None
+    """The byte that holds its skip-worktree bit, if that is set."""
+
+
 def staged(index: bytes) -> list[tuple[bytes, int, bytes, bytes]] | None:
     """Each entry's name, stage, mode and object, or None if that cannot be read.
 
     The rest of an index is a cache of time stamps, which even `git status` rewrites.
     """
+    entries = _read(index)
+    return None if entries is None else [entry[:4] for entry in entries]
+
+
+def overlooking_no_more(index: bytes, *, than: bytes, sparing: Callable[[bytes], bool]) -> bytes:
+    """The index, without the skip-worktree bits that the other one does not have."""
+    others = _read(than) or []
+    still = {entry.name for entry in others if entry.overlooked_at}
+    changed, hash_size = bytearray(index), 0
+    for entry in _read(index) or () if others else ():
+        if entry.overlooked_at and entry.name not in still and not sparing(entry.name):
+            changed[entry.overlooked_at] &= ~_SKIP_WORKTREE
+            hash_size = len(entry.object)
+    if not hash_size:
+        return index
+    body = bytes(changed[:-hash_size])
+    return body + hashlib.new("sha1" if hash_size == 20 else "sha256", body).digest()
+
+
+def _read(index: bytes) -> list[_Entry] | None:
     for hash_size in (20, 32):
         try:
             return _entries(index, hash_size)
@@ -68,7 +101,7 @@ def staged(index: bytes) -> list[tuple[bytes, int, bytes, bytes]] | None:
     return None
 
 
-def _entries(index: bytes, hash_size: int) -> list[tuple[bytes, int, bytes, bytes]]:
+def _entries(index: bytes, hash_size: int) -> list[_Entry]:
     """As gitformat-index(5) lays them out."""
     magic, version, count = struct.unpack_from(">4sII", index)
     if magic != b"DIRC" or version not in (2, 3, 4):
@@ -89,7 +122,9 @@ def _entries(index: bytes, hash_size: int) -> list[tuple[bytes, int, bytes, byte
         if min(len(name), 0xFFF) != flags & 0xFFF:
             raise ValueError
         mode, id = index[start + 24 : start + 28], index[start + 40 : hash_end]
-        entries.append((name, flags >> 12 & 3, mode, id))
+        is_overlooked = flags & 0x4000 and index[hash_end + 2] & _SKIP_WORKTREE
+        overlooked_at = hash_end + 2 if is_overlooked else None
+        entries.append(_Entry(name, flags >> 12 & 3, mode, id, overlooked_at))
         start = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
     if index[start : start + 4] == b"link":  # Most of the entries are in another file.
         raise ValueError

@@ -6,6 +6,7 @@ Each step is atomic, and a plan is worked out from the disk, so running it again
 """
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -77,6 +78,8 @@ class Plan:
                 self._make_way_to(step.path)
         for path in sorted(self.steps, reverse=True):
             self._check_what_it_holds(self.steps[path])
+        for path in filter(git.is_index, self.steps):
+            self._unhide_in_index(self.steps[path])
         self.steps = dict(sorted(self.steps.items()))
 
     def _objects_deleted_since(
@@ -163,6 +166,20 @@ class Plan:
             is_renamed = os.fsdecode(path).casefold() in going and not changes[-1].new.kind
             if is_renamed and changes[0].old.kind and path not in self.left:
                 self.steps.setdefault(path, Step(path, ABSENT, changes[0].old))
+
+    def _unhide_in_index(self, step: Step) -> None:
+        """During an isolated run, the index tells git to overlook the files that are hidden."""
+        in_a_cycle = any(span.cycle is not None for span in self._history.spans.values())
+        if in_a_cycle and step.now.hash and step.then.hash:
+            tree = step.path.rpartition(b".git/")[0]
+            index = git.overlooking_no_more(
+                self._copies.read(step.then.hash),
+                than=self._copies.read(step.now.hash),
+                sparing=lambda name: tree + name in self.steps,
+            )
+            with self._copies.transaction():
+                if kept := self._copies.put(io.BytesIO(index).read, len(index)):
+                    self.steps[step.path] = step._replace(then=step.then._replace(hash=kept[0]))
 
     def _make_way_to(self, path: bytes) -> None:
         for folder in parents(path):
@@ -320,7 +337,10 @@ def _take(steps: list[Step], copies: Copies) -> None:
     for step in files:
         with _beside(step) as (folder, name):
             _require_as_seen(copies, folder, step)
-            _put_in_place(folder, name, step.then, copies)
+            if _differs_only_in_mode(folder, name, step):
+                _set_mode(folder, name, step.then.mode)
+            else:
+                _put_in_place(folder, name, step.then, copies)
     for step in reversed(folders):
         with _beside(step) as (folder, name):
             _set_mode(folder, name, step.then.mode)
@@ -351,11 +371,22 @@ def _require_as_seen(copies: Copies, folder: int, step: Step) -> None:
         raise OSError(errno.EBUSY, "something has just written to it")
 
 
+def _differs_only_in_mode(folder: int, name: bytes, step: Step) -> bool:
+    """A file with a second name is replaced all the same, since that name could be anywhere."""
+    status = disk.status_in(folder, name)
+    is_alone = status is not None and status.st_nlink == 1
+    return (
+        is_alone
+        and step.then.kind == "file"
+        and step.now._replace(mode=step.then.mode) == step.then
+    )
+
+
 def _set_mode(folder: int, name: bytes, mode: int) -> None:
     try:
         os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
     except (NotImplementedError, ValueError):  # which is how Python reports meeting a link
-        raise OSError(errno.ELOOP, "it is no longer a folder") from None
+        raise OSError(errno.ELOOP, "it has just become a link") from None
 
 
 def _remove_folder(name: bytes, *, dir_fd: int) -> None:

@@ -209,8 +209,14 @@ class Scan:
             for name in sorted(entries.keys() - names):
                 self._gone(path + b"/" + name, entries[name])
             for name in sorted(names):
+                if (
+                    (seen := entries.get(name))
+                    and seen.hash
+                    and _is_untouched(descriptor, name, seen)
+                ):
+                    continue
                 if not self._bounds.is_passed_over(inner := path + b"/" + name, name):
-                    self._visit(descriptor, inner, name, entries.get(name), is_known, True)
+                    self._visit(descriptor, inner, name, seen, is_known, True)
         finally:
             os.close(descriptor)
         return Seen("folder", mode, 0, None, _PLACEHOLDER if is_placeholder else LISTED)
@@ -278,6 +284,15 @@ class Scan:
             return False
         self._room -= size
         return True
+
+
+def _is_untouched(folder: int, name: bytes, seen: Seen) -> bool:
+    """A scan spends nearly all of its time on such files, so they take this short way."""
+    try:
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except OSError:
+        return False
+    return status.st_nlink == 1 and _stamp(status) == seen.stamp
 
 
 def _stamp(status: os.stat_result) -> bytes:
