@@ -45,5 +45,6 @@ def test_of_gateseals_own_commands_an_agent_may_run_only_those_that_change_nothi
         *("doctor", "health", "demo", "key show", "identity show", "identity list"),
         *("policy show", "policy validate", "policy schema", "policy replay", "policy suggest"),
         *("approver list", "waiver list", "witness status", "receipt pr", "receipt work"),
+        "changes",
     }
     assert judge("gateseal --install-completion").decision == "ask"
