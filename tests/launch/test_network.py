@@ -134,6 +134,7 @@ def test_the_token_is_added_for_its_address_alone_and_never_comes_in(cli, intern
     in_base64 = base64.b64encode(f"me:{TOKEN}".encode()).decode()[8:-4]
     assert not [each for each in (TOKEN, in_base64, "a-secret", "PRIVATE KEY") if each in said]
     assert "NPM_TOKEN=mine" in said and TOKEN not in cli("export").stdout
+    assert "withheld COPY, DEPLOY_TOKEN  (to pass" in run.stderr
     [stand_in] = set(re.findall(r"FORGE_LOGIN=(\w+)", said))
     assert f"Authorization: Bearer {stand_in}" in said and "for https://forge.test" in said
     assert [(each["path"], each["login"]) for each in internet.seen()] == [

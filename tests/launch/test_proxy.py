@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateseal.errors import PolicyError
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Places
@@ -155,9 +156,10 @@ def test_a_limit_counts_every_connection(project):
         (b"GET http://pypi.org/ HTTP/1.0\r\nX: " + b"x" * 100_000, 431),
         (b"PUT http://a HTTP/1.0\r\nContent-Length:1\r\nTransfer-Encoding:chunked\r\n\r\n", 400),
         (b"POST http://github.com/a/git-receive-pack HTTP/1.0\r\nContent-Length: 2\r\n\r\nno", 400),
-        (b"POST http://pypi.org/a HTTP/1.0\r\nX-HTTP-Method-Override: delete\r\n\r\n", 403),
+        (b"POST http://pypi.org/a HTTP/1.0\r\nX-HTTP-Method-Override: delete\r\n\r\n", 400),
+        (b"delete http://pypi.org/a HTTP/1.0\r\n\r\n", 403),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_request_is_refused_in_words_and_opens_nothing(stubbed, request_, status):
     assert stubbed.ask(request_).startswith(b"HTTP/1.1 %d Gateseal" % status)
@@ -234,6 +236,12 @@ def test_secrets_stay_outside_only_where_the_policy_says():
 def test_a_network_that_cannot_be_built_says_why(policy, environment, words):
     with pytest.raises(CannotIsolate, match=words):
         plan_for(policy, environment)
+
+
+@pytest.mark.parametrize("url", ['"http://example.com"', '["https://a", "https://me:pass@a"]'])
+def test_a_credential_is_never_set_up_to_travel_in_the_clear(url):
+    with pytest.raises(PolicyError, match="must start with https://, or http:// for loopback"):
+        plan_for(POLICY.replace('"http://127.0.0.2:81/v1"', url), {})
 
 
 def test_only_the_users_own_settings_move_the_engines_endpoint(user_home, project):

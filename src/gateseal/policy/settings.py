@@ -16,6 +16,7 @@ _SecureUrl = Annotated[
         pattern=r"^(https://([\w.-]+|\[[0-9a-f:]+\])|http://(localhost|127(\.\d+){3}|\[::1\]))"
         r"(:\d{1,5})?(/[\w.~/-]*)?$",
         max_length=500,
+        extra={"must": "start with https://, or http:// for loopback, and have no user or query"},
     ),
 ]
 

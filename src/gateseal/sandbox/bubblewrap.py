@@ -81,6 +81,8 @@ class Sandbox:
         self.plan, self.network, self._host = plan, network, host
         self.mounts = _mounts_for(plan)
         self.transcripts: list[Path] = []
+        self.withheld: list[str] = []
+        """The names of the variables that were left outside."""
         self.notes: list[str] = []
         """For the user, once the run has ended."""
         self._program = _find_bubblewrap(plan)
@@ -93,7 +95,9 @@ class Sandbox:
 
     def environment_inside(self, outside: Mapping[str, str]) -> dict[str, str]:
         remotes = git_file(str(self.plan.project), "config")
-        inside = self.network.environment_inside(self.plan.environment_inside(outside), remotes)
+        offered = self.plan.environment_inside(outside)
+        inside = self.network.environment_inside(offered, remotes)
+        self.withheld = sorted(offered.keys() - inside)
         quiet = self._host.quiet_variables if self._host and self.network.is_judged else {}
         return {**quiet, **inside}
 

@@ -187,6 +187,8 @@ class Launcher:
         if self._sandbox:
             facts["sockets_closed_by"] = self._sandbox.wall
             facts["notes"] = self._sandbox.notes
+            if self._sandbox.withheld:
+                facts["withheld"] = self._sandbox.withheld
         if self._request.tracked:
             facts["tracked"] = tracking.snapshot(self._request.tracked)
         result = Result("succeeded" if cycle.succeeded else "failed", facts=facts)

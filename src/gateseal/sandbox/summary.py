@@ -45,6 +45,7 @@ class Summary(Struct):
     """Released, but no outcome came. That is all that any host tells of a call that it refuses."""
     boundary: Counter[str] = field(default_factory=Counter)
     network: dict[str, Traffic] = {}
+    withheld: list[str] = []
     notes: list[str] = []
     changes: Counter[str] = field(default_factory=Counter)
     """Paths, by what happened to them."""
@@ -63,6 +64,7 @@ class Summary(Struct):
             "held": self._what_is_held(approve),
             "not run": self._what_was_not_run(),
             "network": self._what_was_reached(),
+            "withheld": self._what_was_withheld(),
             "sandbox": _few(self.boundary),
             "git": _few(Counter(self.notes), most=4 * _MOST_IN_A_PART),
         }
@@ -100,6 +102,10 @@ class Summary(Struct):
         more = len(hosts) - _MOST_IN_A_PART
         return lines + [f"and {more} more, in `gateseal report`"] * (more > 0)
 
+    def _what_was_withheld(self) -> list[str]:
+        names = shorten(", ".join(self.withheld), 3 * _LONGEST_CALL)
+        return [f"{names}  (to pass one in, name it in isolate.variables)"] if names else []
+
     def _what_was_not_run(self) -> list[str]:
         if not (self.not_run and (host := self.not_run[0].host)):
             return []
@@ -132,6 +138,7 @@ def summarise(home: Home, cycle: int, finished: int, hooks: HookSettings) -> Sum
             summary.network = traffic_in(record.read_detail())
         elif body.seq == finished:
             summary.notes = record.read_detail().get("notes", [])
+            summary.withheld = record.read_detail().get("withheld", [])
         elif body.kind == "finished" and data["decided"] in released:
             call = released.pop(data["decided"])
             reported.add(call.fingerprint)

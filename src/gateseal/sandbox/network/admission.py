@@ -15,6 +15,7 @@ from gateseal.effects.model import CONNECT_TOOL
 from gateseal.errors import GatesealError
 from gateseal.gate import Answer, Caller, Gatekeeper, Result
 from gateseal.gate.messages import describe_fault, faulted
+from gateseal.ledger.details import excerpt
 from gateseal.ledger.kinds import Connected, Traffic
 from gateseal.ledger.masking import mask
 from gateseal.sandbox.network.protocols import NoReply, Place, Refusal
@@ -104,9 +105,10 @@ class Admission:
         )
 
     def _refusal(self, connection: Connection, answer: Answer) -> Refusal:
+        request = visible(excerpt(connection.request, 300))
         with self._counting:
             if len(self._untold) < _MOST_TOLD:
-                self._untold[f"{STOPPED} {visible(connection.request)}. {answer.message}"] = None
+                self._untold[f"{STOPPED} {request}. {answer.message}"] = None
         if answer.ticket:
             headline = f"Gateseal is holding this for approval (ticket {answer.ticket})"
         else:

@@ -36,7 +36,10 @@ class Credential(Struct, frozen=True):
         return f"{kind}gateseal_{self.variable}_stand_in"
 
     def is_in(self, text: str) -> bool:
-        return len(self.secret) >= _SHORTEST_SECRET and self.secret in text
+        """A short one may be a word such as `lm-studio`, and happen to be in PATH."""
+        if len(self.secret) < 2 * _SHORTEST_SECRET:
+            return len(self.secret) >= _SHORTEST_SECRET and self.secret == text
+        return self.secret in text
 
     def is_for(self, request: Request) -> bool:
         return any(

@@ -113,7 +113,7 @@ class NetworkPlan:
         inside |= {each.variable: each.stand_in for each in self.credentials}
         proxy = f"127.0.0.1:{PROXY_PORT}"
         proxies = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), f"http://{proxy}")
-        proxies["no_proxy"] = ",".join(OWN_NAMES)
+        proxies["no_proxy"] = ",".join((*OWN_NAMES, "0.0.0.0"))
         inside |= proxies | {name.upper(): value for name, value in proxies.items()}
         if self.certified_hosts:
             inside |= dict.fromkeys(_AUTHORITY_VARIABLES, str(ISOLATED_FOLDER / AUTHORITIES_FILE))

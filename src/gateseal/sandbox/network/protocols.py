@@ -105,7 +105,7 @@ class Request(NamedTuple):
     """One HTTP request, without its body."""
 
     origin: Origin
-    sent_method: bytes
+    method: str
     target: str
     headers: Headers
 
@@ -116,7 +116,7 @@ class Request(NamedTuple):
         named = dict(headers)
         if b"content-length" in named and b"transfer-encoding" in named:
             raise malformed("it gives its length in two ways")
-        if sum(name in _METHOD_OVERRIDES for name, _ in headers) > 1:
+        if named.keys() & _METHOD_OVERRIDES:  # which some servers heed, and others do not
             raise malformed("it gives its method in two ways")
         if within is None:
             origin, target = split_url(target)
@@ -126,19 +126,16 @@ class Request(NamedTuple):
             is_meant = Place.parse(host, USUAL_PORTS[origin.scheme]).is_same(origin.place)
             if not (is_meant and target.startswith("/")):
                 raise Refusal(421, f"Gateseal opened this connection for {origin} alone.")
+        if len(head.method) > 40:
+            raise malformed("that is no method")
         if b"upgrade" in named and b"h2c" not in named[b"upgrade"]:
             raise Refusal(426, "Gateseal's proxy carries no WebSocket on this connection.")
-        return cls(origin, head.method, target, end_to_end(head.headers.raw_items()))
+        return cls(
+            origin, head.method.decode().upper(), target, end_to_end(head.headers.raw_items())
+        )
 
     def header(self, name: bytes) -> bytes:
         return b",".join(value for each, value in self.headers if each.lower() == name)
-
-    @property
-    def method(self) -> str:
-        """As the server may take it. Many let a header stand in for the real one."""
-        sent = self.sent_method.upper()
-        stated = [] if sent == b"DELETE" else map(self.header, _METHOD_OVERRIDES)
-        return next(filter(None, stated), sent).decode("latin-1").upper()
 
     @property
     def path(self) -> str:

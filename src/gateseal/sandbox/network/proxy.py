@@ -18,6 +18,7 @@ import h11
 from msgspec.structs import replace
 
 from gateseal.effects.connections import Connection, Update
+from gateseal.errors import GatesealError
 from gateseal.sandbox.network import pushes
 from gateseal.sandbox.network.admission import Admission
 from gateseal.sandbox.network.credentials import Scrubber, decoded, with_secrets
@@ -62,7 +63,7 @@ class Proxy:
     def serve(self, stream: socket.socket, place: Place | None = None) -> None:
         """`place` is where it leads, if it came to a port that was brought in."""
         # Whatever goes wrong, the connection ends, and that lets nothing out.
-        with ExitStack() as stack, suppress(Refusal, *_FAULTS):
+        with ExitStack() as stack, suppress(Refusal, GatesealError, *_FAULTS):
             client = _Client(self, self.watch(stream, stack), stack)
             if place:
                 client.join(place, lambda: None)
@@ -154,13 +155,11 @@ class _Client:
             request = request._replace(origin=request.origin._replace(place=named.place))
         is_guarded = bool(named and named.scheme)
         origin, method = request.origin, request.method
-        asked = Connection(
-            f"{method} {origin}", *origin.place, named.by if named else None, shorten(method, 40)
-        )
+        asked = Connection(f"{method} {origin}", *origin.place, named.by if named else None, method)
         if client.http.they_are_waiting_for_100_continue:
             client.send(h11.InformationalResponse(status_code=100, headers=[]))
         body, push = client.body(), None
-        may_push = request.sent_method not in (b"GET", b"HEAD") and pushes.is_push(request)
+        may_push = method not in ("GET", "HEAD") and pushes.is_push(request)
         # Elsewhere the path is left out, so that one ticket serves a host and not each page.
         if is_guarded or may_push or method == "DELETE":
             asked = replace(asked, request=asked.request + request.path, path=request.path)
@@ -175,7 +174,7 @@ class _Client:
             with proxy.admission.released(asked, self._is_present) as facts:
                 server = self._server_for(origin, asked)
                 reply = self._ask(server, request, body, is_guarded=is_guarded)
-                facts["status"] = reply.status_code
+                facts |= {"status": reply.status_code, "summary": f"HTTP {reply.status_code}"}
         except Refusal as refusal:
             if not (push and asked.updates and refusal.status == 403):
                 raise
@@ -212,16 +211,17 @@ class _Client:
         company = proxy.outbound.company.proxy_for(origin.place, origin.scheme)
         if company and origin.scheme == "http":
             target, headers = f"{origin}{target}", headers + company.login
-        head = h11.Request(method=request.sent_method, target=target, headers=headers)
+        head = h11.Request(method=request.method, target=target, headers=headers)
         sent = len(target) + sum(len(name) + len(value) for name, value in headers)
-        # A server may answer, and hang up, before it has read everything.
-        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            server.send(head)
-            for piece in body:
-                server.send(h11.Data(piece))
-                sent += len(piece)
-            server.send(h11.EndOfMessage())
-        proxy.admission.count(origin.place, sent=sent)
+        try:
+            for event in itertools.chain([head], map(h11.Data, body), [h11.EndOfMessage()]):
+                try:
+                    server.send(event)
+                except OSError:
+                    break  # A server may answer, and hang up, before it has read everything.
+                sent += len(event.data) if isinstance(event, h11.Data) else 0
+        finally:
+            proxy.admission.count(origin.place, sent=sent)
         with suppress(*_FAULTS):  # whose words could quote the server's
             while isinstance(reply := server.receive(), h11.InformationalResponse):
                 pass
@@ -244,7 +244,7 @@ class _Client:
         if is_guarded:
             reason = scrubber.text(reason)
             headers = [(scrubber.text(name), scrubber.text(value)) for name, value in headers]
-            if request.sent_method != b"HEAD" and reply.status_code not in (204, 304):
+            if request.method != "HEAD" and reply.status_code not in (204, 304):
                 encodings = (value for name, value in reply.headers if name == b"content-encoding")
                 body = scrubber.stream(decoded(body, b",".join(encodings).lower()))
                 headers = without(headers, b"content-length", b"content-encoding")
