@@ -6,6 +6,7 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from gateseal import strictjson
 from gateseal.action import Action, Evidence
@@ -237,3 +238,17 @@ def test_what_can_be_shown_has_limits(make, most, limit):
     most = most or (16 << 20) - len(strictjson.dumps(action(0)).encode())
     assert too_large_to_show(action(most)) is None
     assert too_large_to_show(action(most + 1)) == limit
+
+
+def test_who_asked_the_project_and_the_commits_are_shown_escaped_and_bind_nothing():
+    plain = Action(tool="Bash", cwd="/w")
+    ruling, fixed = Ruling("ask", (), ()), {"policy_hash": "p", "scripts": {}, "nonce": "n"}
+    told = {"project": "/p\n", "pushes": [("push commit", "a\nb")]}
+    full = render(replace(plain, subagent="s\n"), ruling, **fixed, **told)
+
+    assert [line for line in full.lines if line not in render(plain, ruling, **fixed).lines] == [
+        ("subagent", r"s\n"),
+        ("project", r"/p\n"),
+        ("push commit", r"a\nb"),
+    ]
+    assert render(plain, ruling, **fixed).stands_for(full)
