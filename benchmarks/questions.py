@@ -2,7 +2,8 @@
 
     python benchmarks/questions.py TRAFFIC.jsonl.gz
 
-A line has `tool`, `input`, `session`, `host`, `home`, `project`, `cwd`, `branch` and `expect`.
+A line has `tool`, `input`, `session`, `host`, `home`, `project`, `source`, `cwd`, `branch`
+and `expect`.
 Each call is only judged, and none is run. Rulings depend on the disk, so this starts again under
 bubblewrap in an empty root, and makes stand-ins there for the folders that the calls name.
 """
@@ -58,6 +59,8 @@ def make_stand_ins(case: dict) -> None:
     if case["project"] != case["home"]:
         git.mkdir(parents=True, exist_ok=True)
         (git / "HEAD").write_text(f"ref: refs/heads/{case.get('branch') or 'main'}\n")
+        origin = f"https://github.com/{case['source']}.git"
+        (git / "config").write_text(f'[remote "origin"]\n\turl = {origin}\n')
 
 
 def main(traffic: str) -> None:
