@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gateseal.action import Action
 from gateseal.approval.attention import Inattentive
 from gateseal.approver import errands
+from gateseal.approver.briefing import brief
 from gateseal.clock import DAY, HOUR
 from gateseal.effects import Effect
 from gateseal.errors import ApprovalError, InputError
@@ -401,6 +402,22 @@ def test_the_news_is_brief(rig, count, last):
     news = rig.keeper.start_session("two", "/work", Caller()).splitlines()[1:]
 
     assert len(news) == min(count, 21) and news[-1].startswith(last)
+
+
+def test_an_approval_that_is_withdrawn_is_news_again(rig):
+    ticket = rig.approve()
+    assert "- Approved" in rig.keeper.start_session("two", "/work", Caller())
+    rig.approver.reject(ticket)
+
+    assert "- Rejected" in rig.keeper.start_session("three", "/work", Caller())
+
+
+def test_a_diff_says_when_it_has_not_looked_at_the_end(rig):
+    old = "same\n" * 2000
+    edit = call("deploy", file_path="a", old_string=old, new_string=old + "new")
+    proposal = rig.desk.fetch(rig.admit(edit).ticket).proposal
+
+    assert "Only the first 2,000 lines" in brief(proposal, is_local=True).diff[1]
 
 
 def test_a_session_outside_any_project_hears_nothing(rig):

@@ -58,6 +58,7 @@ class Ticket:
     approved_at_uptime: int = 0
     latest_record: int = 0
     """The latest time on any record since it was approved."""
+    waiver: str | None = None
 
 
 @dataclass
@@ -98,8 +99,11 @@ class Model:
         return "allow" if is_waived and self.decision == "ask" else self.decision
 
     def attempt(self, place):
-        has_grant = any(key[0] == place for key in self.live("approved"))
-        key, ruling = (place, self.rule), self.ruling(None if has_grant else place)
+        key = (place, self.rule)
+        is_answered = key in self.live("rejected") or (
+            key in self.live("approved") and self.is_fresh(self.tickets[key])
+        )
+        ruling = self.ruling(None if is_answered else place)
         if ruling == "allow":
             return self.release("allow" if self.decision == "allow" else "allow by waiver")
         if ruling != "ask":  # which a broken policy is not
@@ -121,7 +125,7 @@ class Model:
         if len(self.within_the_hour(self.approvals)) >= BUDGET:
             return self.seal("lapsed")
         self.approvals.append(self.now)
-        self.tickets[key] = Ticket(self.now + GRANT, "approved", self.uptime)
+        self.tickets[key] = Ticket(self.now + GRANT, "approved", self.uptime, waiver=waiver)
         self.seal("approved")
         if waiver:
             self.waivers.append(Waiver(waiver, key, self.now))
@@ -133,8 +137,12 @@ class Model:
         return self.seal("revoked")
 
     def reject(self, key):
+        waiver = self.tickets[key].waiver
         self.tickets[key] = Ticket(self.now + DAY, "rejected")
-        return self.seal("rejected")
+        self.seal("rejected")
+        if waiver:
+            self.waivers = [each for each in self.waivers if each.id != waiver]
+            self.seal("revoked")
 
     def is_fresh(self, ticket):
         return (

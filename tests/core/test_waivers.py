@@ -68,9 +68,11 @@ def test_a_waiver_is_sealed_with_its_grant_and_named_by_what_it_releases(rig, co
             ["git push", "git push -u origin HEAD:main", "cd src && git push origin main"],
             ["git push -f origin main", "git push origin +main", "git push origin :main",
              "git push origin --delete main", "git push heroku main",
+             "git push origin main:production", "git push origin main prod", "git push --all",
              "git -C ../lib push origin main",
              "git --git-dir ../lib/.git push origin main", "GIT_DIR=x git push origin main"],
         ),
+        ("git push --all", ["git push --all"], ["git push origin main", "git push origin --all"]),
         ("git reset --hard", ["git stash drop"], ["git -C ../lib reset --hard", "git push -f"]),
         ("git push -f origin a", ["git push -f origin a"], ["git push -f origin b"]),
         ("npm publish", ["npm publish"], ["npm publish --tag x", "cd src && npm publish"]),
@@ -120,6 +122,71 @@ def test_an_exact_waiver_is_for_one_folder_and_one_script(coder):
 
     assert coder.decisions("sudo ./ship.sh") == ["ask"]
     assert coder.decisions("npm publish", cwd=str(coder.project / "src")) == ["ask"]
+
+
+@pytest.mark.parametrize(
+    "declared", [{"cost_cents": 500}, {"paths": ("/srv",)}, {"network": True}, {"risks": ("x",)}]
+)
+def test_an_exact_waiver_is_for_what_the_call_declared(rig, declared):
+    rig.approver.waive(rig.admit().ticket, "session")
+
+    assert [rig.admit().decision for _ in range(2)] == ["allow"] * 2
+    assert rig.admit(replace(DEPLOY, **declared)).decision == "ask"
+
+
+def test_a_push_waiver_names_its_branch(rig, coder):
+    coder.waive("git push origin main:production")
+
+    assert "to production at origin, never by force" in rig.desk.waivers()[0].terms.words
+
+
+def test_a_waiver_answers_a_hosts_prompt_only_for_what_it_names(coder):
+    for waived in (EDIT, "git push origin main", "ls && npm publish"):
+        coder.waive(waived)
+    named = ["cp a ../lib/b", "git push", "ls && npm publish"]
+    more = [f"{EDIT}; rm -r src", f"{EDIT}; ls", "python x.py > ../lib/a", f"{EDIT} here"]
+    more += ["curl example.com -o ../lib/a"]
+
+    assert coder.decisions(*named, *more) == ["allow"] * 8
+    assert [each for each in (*named, *more) if coder.run(each).final] == named
+
+
+def test_a_grant_that_is_no_longer_good_does_not_hide_its_waiver(rig, coder):
+    id = rig.approver.waive(coder.run(EDIT).ticket)
+    rig.uptime = 0  # The machine has been restarted.
+
+    assert coder.decisions(EDIT) == ["allow"]
+    assert rig.data()["waivers"] == [id] and rig.verify().released_by_grant == 0
+
+
+def test_a_waiver_does_not_release_a_call_whose_grant_is_kept_for_another_caller(rig, coder):
+    rig.approver.waive(rig.admit().ticket, "session")
+
+    assert rig.admit(present=lambda: False).decision == "ask"
+    assert rig.admit().approved
+
+
+def test_withdrawing_a_grant_revokes_its_waiver(rig, coder):
+    kept = coder.waive("npm publish")
+    rig.approver.waive(ticket := coder.run(EDIT).ticket)
+    rig.approver.reject(ticket)
+
+    assert [each.waiver.id for each in rig.desk.waivers()] == [kept]
+    assert coder.decisions(EDIT, OTHER_EDIT) == ["deny", "ask"]
+    rig.verify()
+
+
+def test_a_rejection_is_heard_although_a_later_waiver_covers_the_call(rig, coder):
+    rig.approver.reject(coder.run(OTHER_EDIT).ticket, "Not that file.")
+    coder.waive(EDIT)
+
+    assert "Not that file." in coder.run(OTHER_EDIT).message
+
+
+def test_a_secret_in_a_projects_name_is_masked(rig, coder):
+    coder.run("ls", cwd=str(repository(coder.home / TOKEN)))
+
+    assert rig.detail()["project"].startswith(str(coder.home)) and TOKEN not in str(rig.detail())
 
 
 @pytest.mark.parametrize(("files", "is_exact"), [(20, False), (21, True)])

@@ -84,4 +84,6 @@ def _diff(input: Mapping[str, Any], path: str | None, is_local: bool) -> Iterato
     for old, new in edits:
         # Comparing takes quadratic time, and only the start is shown anyway.
         before, after = (text.splitlines()[:_MOST_COMPARED] for text in (old, new))
+        if _MOST_COMPARED in (len(before), len(after)):
+            yield f"@@ Only the first {_MOST_COMPARED:,} lines are compared."
         yield from islice(difflib.unified_diff(before, after, lineterm="", n=2), 2, None)

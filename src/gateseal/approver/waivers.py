@@ -103,7 +103,8 @@ def subject_of(offer: Offer, summary: str) -> str:
 
 def _deed(excuse: Excuse) -> str:
     if excuse.remote:
-        return f"pushing {excuse.repository} to the main branch of {excuse.remote}, never by force"
+        branches = " and ".join(excuse.branches)
+        return f"pushing {excuse.repository} to {branches} at {excuse.remote}, never by force"
     if excuse.repository:
         return f"throwing away git work in {excuse.repository}"
     if excuse.host:

@@ -60,7 +60,7 @@ def review(
     left = desk.approvals_left(ticket, key.public.did)
     drafts = {} if asked_for or not left else waivers.drafts_for(waiting)
     if asked_for:
-        say(f"With it you sign this waiver. {asked_for.terms.words}", colour="yellow")
+        say(f"With it you sign this waiver. {visible(asked_for.terms.words)}", colour="yellow")
     if wishes.will_run:
         say("It will run now, as you, outside any sandbox.", colour="yellow")
     elif wishes.span is None and waiting.gate is None and desk.presence(ticket) == "gone":

@@ -76,6 +76,8 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The work tree that a risky git command acts on."""
     push: tuple[str, ...] = ()
     """Of a push: the remote, and then each local name or option that says what is sent."""
+    branches: tuple[str, ...] = ()
+    """Of a push: the main branches that it names, such as `main` and `production`."""
 
     risks: tuple[str, ...] = ()
     note: str = ""

@@ -19,6 +19,10 @@ class WaiverEnded(Exception):
     """The call has to be judged again. Nothing has been sealed."""
 
 
+class AnswerUnusable(Exception):
+    """Likewise, with the waivers that were put aside for a person's answer to this very call."""
+
+
 def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
     """Answer one try at a call. All of it is one transaction, so it happens whole or not at all.
 
@@ -60,7 +64,9 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
         ruling = overruled(call.ruling, "gateseal.rejected", messages.rejected(rejected.message))
         return _deny(entry, call, ruling, rejected)
 
-    # 8. Otherwise it waits for one, if the queue has room.
+    # 8. Otherwise it waits for one, if the queue has room. But a waiver may spare the question.
+    if call.has_put_waivers_aside and call.caller.present():
+        raise AnswerUnusable
     if held := tickets.hold(entry, call, call.question):
         seq, ticket = held
         message = messages.held(call.ruling, ticket.id, call.home, call.caller.user_home)

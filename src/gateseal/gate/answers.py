@@ -6,12 +6,14 @@ The gate holds only their public keys, so nothing here can make an approval.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
+
 from gateseal import clock
 from gateseal.approval.attention import Inattentive, Lapse, check_reading_time
 from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.proposal import TICKET_LENGTH, Proposal
 from gateseal.approval.roster import Roster, RosterChange
-from gateseal.approval.waiver import Offered
+from gateseal.approval.waiver import Offered, SignedWaiver
 from gateseal.clock import DAY, HOUR, SECOND, parse_time
 from gateseal.errors import ApprovalError, InputError, VerificationError
 from gateseal.files import MB
@@ -149,6 +151,11 @@ def seal_rejection(entry: Entry, id: str, message: str, *, relayed: bool = False
     message = shorten(message, LONGEST_LINE).encode(errors="backslashreplace").decode()
     data = Rejected(ticket=id, proposal=ticket.proposal_hash, held=ticket.held, relayed=relayed)
     seq = entry.seal(data, {"message": excerpt(message)}, ticket.labels)
+    # To take back an approval is to take back the waiver that was signed with it.
+    following = entry.store.record(ticket.answered + 1) if ticket.answered else None
+    if following and (body := following.read_body()).kind == Waived.kind:
+        waiver = msgspec.convert(body.data, SignedWaiver).waiver
+        entry.seal(Revoked(waiver=waiver.id, relayed=relayed))
     note_away(entry.store, False)
     if relayed and message:
         message += " (This came through the team's queue, and is not signed.)"

@@ -13,7 +13,7 @@ from gateseal.action import Action
 from gateseal.approval.proposal import Proposal
 from gateseal.errors import HomeError, InputError, PolicyError, Undelivered
 from gateseal.gate import definitions, messages, outcomes, presence, repeats, tickets
-from gateseal.gate.admit import WaiverEnded, settle, within_limits
+from gateseal.gate.admit import AnswerUnusable, WaiverEnded, settle, within_limits
 from gateseal.gate.interface import Answer, Caller, Delivery, Match, Result
 from gateseal.gate.judge import FAULT_RULE, Judged, fault_ruling, judge, surroundings_for
 from gateseal.gate.keeping import KeepingFailed, NotKept, changes_of
@@ -147,19 +147,24 @@ class Gatekeeper:
         ticket = self.home.store.ticket(id, clock.now())
         return ticket.state if ticket else None
 
-    def _judge(self, policy: Policy, action: Action, caller: Caller) -> Judged:
+    def _judge(
+        self, policy: Policy, action: Action, caller: Caller, *, answers_first: bool = True
+    ) -> Judged:
         session = self._sessions.enter(action.session, action.cwd, caller)
         action = definitions.bind(self.home.store, action, caller.definition)
 
-        def find_waivers(call: str) -> list[InForce]:
+        def find_waivers(call: str) -> list[InForce] | None:
             # An answer from another machine may be a grant for this call, or a revocation.
             self._collect_answers()
-            # A grant for this very call is spent first, or it would outlive the waiver.
-            approved = (
-                each for each in self.home.store.tickets(clock.now()) if each.state == "approved"
-            )
-            has_grant = any(ticket.call == call for ticket in approved)
-            return [] if has_grant else self._waivers(session.project, action)
+            waivers = self._waivers(session.project, action)
+            # An answer to this very call comes first. Otherwise a grant would outlive the waiver,
+            # and a call that a person has just rejected would run.
+            answered = self.home.store.tickets(clock.now()) if waivers and answers_first else ()
+            if any(
+                each.call == call and each.state in ("approved", "rejected") for each in answered
+            ):
+                return None
+            return waivers
 
         cycle, is_fixed = self._cycle_of(caller), self.policy.is_fixed
         return Judged(
@@ -187,8 +192,9 @@ class Gatekeeper:
         waited_on: str | None,
         *,
         is_due: bool = False,
+        answers_first: bool = True,
     ) -> Answer:
-        call = self._judge(policy, action, caller)
+        call = self._judge(policy, action, caller, answers_first=answers_first)
         cycle = call.grounds["cycle"]
         # A held call is kept only when it turns out to be released.
         if call.ruling.decision == "allow" or (is_due and call.ruling.decision == "ask"):
@@ -203,8 +209,12 @@ class Gatekeeper:
                 repeats.note_answer(entry, call, answer)
         except WaiverEnded:
             return self._try(policy, action, caller, waited_on)
+        except AnswerUnusable:
+            return self._try(policy, action, caller, waited_on, answers_first=False)
         except NotKept:
-            return self._try(policy, action, caller, waited_on, is_due=True)
+            return self._try(
+                policy, action, caller, waited_on, is_due=True, answers_first=answers_first
+            )
         except Undelivered:
             # The release will reach the ledger, but the caller is refused. One that can send its
             # request again may still be given it.

@@ -37,6 +37,7 @@ from gateseal.ledger.details import (
     summarise_input,
 )
 from gateseal.ledger.kinds import Decided
+from gateseal.ledger.masking import mask
 from gateseal.policy import (
     Policy,
     PolicySource,
@@ -93,19 +94,27 @@ class Judged:
         caller: Caller,
         session: Session,
         cycle: int | None,
-        find_waivers: Callable[[str], Sequence[InForce]],
+        find_waivers: Callable[[str], Sequence[InForce] | None],
         *,
         policy_is_fixed: bool,
     ) -> None:
-        """`find_waivers` is given the call's digest, and only if some rule asks about it."""
+        """`find_waivers` is given the call's digest, and only if some rule asks about it.
+
+        It returns None to put the waivers aside, because a person has answered this very call.
+        """
         self.home, self.policy, self.action, self.caller = home, policy, action, caller
         self.surroundings = surroundings_for(home, policy, caller, session.project, session.added)
         self.policy_is_fixed = policy_is_fixed
         self._project = session.project
         plain, self.keeping = _decide(policy, action, self.surroundings, caller.is_hosted)
-        self.ruling, self.waivers = _with_waivers(
-            plain, policy, action, session.project, find_waivers
-        )
+        self.has_put_waivers_aside = False
+
+        def usable(call: str) -> Sequence[InForce]:
+            found = find_waivers(call)
+            self.has_put_waivers_aside = found is None
+            return found or ()
+
+        self.ruling, self.waivers = _with_waivers(plain, policy, action, session.project, usable)
         self.detail = self._describe()
         terms = {each.waiver.id: each.terms for each in self.waivers}
         if terms and not is_within_terms(self.detail, terms):
@@ -123,7 +132,19 @@ class Judged:
     @property
     def is_final(self) -> bool:
         """Whether a release of this call also stands for the host's own permission prompt."""
-        return bool(self.question or self.waivers) or self.policy.settings.hooks.answer_prompts
+        if self.question or self.policy.settings.hooks.answer_prompts:
+            return True
+        if any(each.terms.offer.call for each in self.waivers):
+            return True
+        # Nobody has seen the rest of this call, so a waiver speaks only for what it names.
+        waived = {reason.effect for reason in self.ruling.reasons if reason.waiver}
+        commands = {effect.source for effect in waived}
+        return bool(waived) and all(
+            effect in waived
+            or (effect.kind == "call" and not effect.risks)
+            or (effect.source in commands and not (effect.may_change_files or effect.host))
+            for effect in self.ruling.effects
+        )
 
     def word_question(self) -> Question:
         """Each wording has a nonce of its own, so a grant for one is good for no other."""
@@ -176,7 +197,8 @@ class Judged:
         )
 
     def _describe(self) -> dict[str, Any]:
-        return describe_decision(self.action, self.ruling) | {"project": self._project}
+        project = self._project and mask(self._project)
+        return describe_decision(self.action, self.ruling) | {"project": project}
 
     def seal(self, entry: Entry, record: Decided, **detail: Any) -> int:
         return entry.seal(record, self.detail | detail, labels_of(self.action))
@@ -273,7 +295,9 @@ def _policies(policy: Policy, project: str | None) -> list[Policy]:
 
 
 def _call_digest(action: Action, scripts: Mapping[str, str]) -> str:
-    return sha256(strictjson.dumps([action.tool, action.material_input, action.cwd, scripts]))
+    declared = [action.cost_cents, action.paths, action.network, action.risks]
+    call = [action.tool, action.material_input, action.cwd, declared, scripts]
+    return sha256(strictjson.dumps(call))
 
 
 def _showable(ruling: Ruling, action: Action) -> Ruling:

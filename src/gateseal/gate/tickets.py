@@ -75,7 +75,7 @@ def move(entry: Entry, ticket: Ticket, event: Event, **changes: Any) -> None:
     if state is None:
         entry.store.drop_ticket(ticket.id)
     else:
-        entry.put_ticket(replace(ticket, state=state, **changes))
+        entry.put_ticket(replace(ticket, state=state, is_announced=False, **changes))
 
 
 def withdraw(

@@ -61,6 +61,7 @@ class Call:
         self.script: str | None = None
         self.repository: str | None = None
         self.push: tuple[str, ...] = ()
+        self.branches: set[str] = set()
         self.queries: list[str] = []
         self.printed: str | None = None
         self.seen: list[str] = []
@@ -181,6 +182,7 @@ class Call:
                 followed=tuple(dict.fromkeys(self.followed)),
                 repository=self.repository,
                 push=self.push,
+                branches=tuple(sorted(self.branches)),
                 risks=risks,
                 note="; ".join(filter(None, self.risks.values())),
             )

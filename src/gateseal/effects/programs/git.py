@@ -155,6 +155,8 @@ def push(call: Call, arguments: Arguments) -> None:
         name = re.sub("^(refs/)?heads/", "", target)
         if risk := risk_of_pushing_to(name, _default_branch(call)):
             call.flag(*risk)
+            if risk[0] == "git.push-main":
+                call.branches.add(values.shown(name) or "?")
         if arguments.has("--force-with-lease") and (risk or _SHARED_BRANCH.fullmatch(name)):
             call.flag("git.rewrite", "it forces a branch that others build on")
 
