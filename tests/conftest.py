@@ -2,6 +2,7 @@ import itertools
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -59,10 +60,12 @@ def user_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GATESEAL_HOME", str(home / ".gateseal"))
     monkeypatch.chdir(home / "project")
     yield home
-    for lock in home.rglob("service.lock"):
-        from gateseal.adapters.service import stop_service
+    # Unlike `rglob`, this goes on when a sandbox's cleaner removes a folder under it.
+    for folder, _, files in os.walk(home):
+        if "service.lock" in files:
+            from gateseal.adapters.service import stop_service
 
-        stop_service(lock.parent)
+            stop_service(Path(folder))
 
 
 @pytest.fixture

@@ -30,4 +30,6 @@ if __name__ == "__main__":
             for question, answer in _ANSWERS.items():
                 if question in drawn:
                     host.send(answer)
+    # pexpect's own way gives a host a tenth of a second to die, which a busy machine misses.
+    host.ptyproc.delayafterterminate = 1
     host.close(force=True)
