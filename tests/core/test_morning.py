@@ -16,6 +16,7 @@ from gateseal.effects import Effect
 from gateseal.errors import ApprovalError, InputError
 from gateseal.gate import Caller, Gatekeeper, Result, presence
 from gateseal.gate.bindings import push_lines
+from gateseal.gate.held_calls import revive
 from gateseal.policy import PolicySource
 from gateseal.text import sha256
 from support.rig import DEPLOY, LIST, call
@@ -148,6 +149,27 @@ def test_a_call_whose_caller_does_not_follow_the_file_stays_a_question(rig, kind
 
     assert ids(rig) == [held.ticket]
     assert (rig.ticket(held.ticket).exception is None) == (kind == "inline")
+
+
+def test_a_call_under_a_programs_own_policy_cannot_be_revived(rig):
+    held = Gatekeeper(rig.home, PolicySource({"default": "ask"})).admit(DEPLOY, Caller())
+    assert revive(rig.home, rig.ticket(held.ticket)) is None
+
+
+def test_a_revived_call_never_waits_and_loses_its_sandboxs_copies_with_its_cycle(rig):
+    cycle, copies = rig.admit(LIST).seq, (("/work/settings", "/copies/settings"),)
+    ticket = rig.ticket(rig.admit(cycle=cycle, copies=copies).ticket)
+    during = revive(rig.home, ticket).caller
+    rig.keeper.finish(cycle, Action(tool="gateseal:run", cwd="/work"), Result("succeeded"))
+
+    assert (during.copies, during.patience) == (copies, 0)
+    assert revive(rig.home, ticket).caller.copies == ()
+
+
+@pytest.mark.parametrize("caller", [{}, {"reports_back": True}, {"for_a_host": True}])
+def test_a_revived_call_is_kept_for_undo_as_its_caller_would_have_been(rig, caller):
+    ticket = rig.ticket(rig.admit(**caller).ticket)
+    assert revive(rig.home, ticket).caller.is_hosted == bool(caller)
 
 
 def test_a_raised_budget_holds_for_what_is_waiting(rig):

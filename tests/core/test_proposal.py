@@ -252,3 +252,21 @@ def test_who_asked_the_project_and_the_commits_are_shown_escaped_and_bind_nothin
         ("push commit", r"a\nb"),
     ]
     assert render(plain, ruling, **fixed).stands_for(full)
+
+
+def test_a_copy_is_promised_only_if_all_that_git_discards_is_kept_and_the_promise_binds():
+    def proposed(*kept):
+        discards = [Effect(kind="run", risks=frozenset({"git.discard"}), kept=k) for k in kept]
+        ruling = Ruling("ask", (), (Effect(kind="call"), *discards))
+        action = Action(tool="Bash", cwd="/w")
+        return render(action, ruling, policy_hash="p", scripts={}, nonce="n")
+
+    promised, partly = proposed(True, True), proposed(True, False)
+
+    assert ["undo" in dict(each.lines) for each in (promised, partly, proposed())] == [
+        True,
+        False,
+        False,
+    ]
+    assert promised.stands_for(promised) and partly.stands_for(promised)
+    assert not promised.stands_for(partly)
