@@ -10,7 +10,7 @@ import pytest
 from gateseal.undo import restore
 from support import forks
 from support.ledgers import verified
-from support.undo import Agent, shell, tree, with_work_in_progress
+from support.undo import GIT, Agent, git_state, shell, tree, with_work_in_progress
 
 NIGHT = ("--session", "night")
 
@@ -251,3 +251,49 @@ def test_one_ref_comes_back_with_its_objects(agent, project, cli):
     seq = agent.script("git branch -D idea; git reflog expire --expire=now --all; git prune")
     cli("undo", seq, "--path", ".git/refs/heads/idea", "--yes")
     assert shell("git show idea:idea.txt", project) == "idea\n"
+
+
+def test_an_undo_that_failed_and_was_finished_can_still_be_taken_back(
+    agent, project, cli, monkeypatch
+):
+    shell("echo old > a; echo old > b", project)
+    agent.run("echo new > a; echo new > b")
+    shell("echo mine > a", project)
+    take = restore._take
+
+    def save_and_take(*arguments):
+        shell("echo just saved > b", project)
+        take(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(restore.NotUndone):
+        patch.setattr(restore, "_take", save_and_take)
+        agent.undo(force=True)
+    failed = cli.records()[-1]["data"]["undo"]
+    agent.undo(force=True)
+    cli("undo", failed, "--path", "a", "--yes")
+    assert (project / "a").read_text() == "mine\n"
+
+
+def test_a_new_repository_that_the_user_has_worked_in_stays_whole(agent, project, cli):
+    agent.script(f"git init -q new; cd new; echo 1 > a; git add a; {GIT} commit -qm first")
+    shell(f"echo mine > a; {GIT} stash -q", project / "new")
+    before = git_state(project / "new")
+    assert "leave     new/.git: " in cli("undo", *NIGHT, "--yes").stdout
+    assert git_state(project / "new") == before
+    assert shell("git show stash:a", project / "new") == "mine\n"
+
+
+def test_a_path_that_the_actions_left_as_they_found_it_is_the_users(agent, project, cli):
+    agent.run("touch notes made")
+    agent.run("rm notes")
+    shell("echo mine > notes", project)
+    cli("undo", *NIGHT, "--yes")
+    assert os.listdir(project) == ["notes"]
+
+
+def test_a_plan_does_not_promise_to_leave_what_it_removes(agent, project, cli):
+    shell("echo old > f", project)
+    agent.script("rm f; mkdir -p f/in")
+    shell("echo mine > f/in/mine", project)
+    plan = cli.json("undo", *NIGHT, "--yes", "--force")
+    assert plan["left"] == [] and (project / "f").read_text() == "old\n"

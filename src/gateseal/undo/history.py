@@ -114,7 +114,11 @@ class History:
         for kind, member in BEGUN_IN.items():
             for record in self.home.store.records(Selection(start=first, kind=kind)):
                 if (seq := record.read_body().data.get(member)) in self.spans:
-                    has_changes = "changes" in writer.open(record).data
+                    data = writer.open(record).data
+                    # An undo that stopped halfway seals no changes, like one that was killed.
+                    if kind == "undone" and data.get("outcome") == "failed":
+                        continue
+                    has_changes = "changes" in data
                     told = record.read_detail().get("changed", {}) if has_changes else {}
                     if has_changes or seq not in sealed:
                         sealed[seq] = told.get("sha256")

@@ -21,7 +21,7 @@ from gateseal.ledger.kinds import Undo, Undone
 from gateseal.store.rows import Selection
 from gateseal.undo import disk, git
 from gateseal.undo.copies import Copies
-from gateseal.undo.disk import ABSENT, DRAFT, State, as_text, parents, split
+from gateseal.undo.disk import ABSENT, DRAFT, State, as_text, is_within, parents, split
 from gateseal.undo.history import History, is_same
 from gateseal.undo.journal import MOST_SEALED, Change, How, Span
 from gateseal.undo.needs import Scope
@@ -73,11 +73,19 @@ class Plan:
         for path, changes in sorted(wanted.items()):
             self._consider(path, changes)
         self._follow_changes_of_case(wanted)
+        new_repositories = [
+            path
+            for path, step in self.steps.items()
+            if path.endswith(b"/.git") and step.now.is_folder and not step.then.kind
+        ]
         for step in list(self.steps.values()):
             if step.then.kind:
                 self._make_way_to(step.path)
         for path in sorted(self.steps, reverse=True):
             self._check_what_it_holds(self.steps[path])
+        for path in new_repositories:
+            if path not in self.steps:
+                self._leave_whole(path)
         for path in filter(git.is_index, self.steps):
             self._unhide_in_index(self.steps[path])
         self.steps = dict(sorted(self.steps.items()))
@@ -140,7 +148,7 @@ class Plan:
             self.left[path] = "what is there now is not kept, so that could not be undone in turn"
         elif not self._has_other_edits(path, changes, now):
             self.steps[path] = Step(path, now, then, last.how)
-        elif not git.is_bookkeeping(path):
+        elif not (git.is_bookkeeping(path) or is_same(self._copies, path, last.new, then)):
             self.steps[path] = Step(path, now, then, last.how)
             self.conflicts[path] = "it has been changed by something else too"
 
@@ -208,12 +216,24 @@ class Plan:
         if not others:
             return
         if step.then.kind and all(each.now.is_kept for each in self._inside(step.path, deep=True)):
-            self.steps |= {each.path: each for each in self._inside(step.path, deep=True)}
+            for each in self._inside(step.path, deep=True):
+                self.steps[each.path] = each
+                self.left.pop(each.path, None)
             self.conflicts[step.path] = "it has to become a file again, and holds other things"
         else:
             del self.steps[step.path]
             self.conflicts.pop(step.path, None)
             self.left[step.path] = f"it still holds {as_text(split(others[0].path)[1])}"
+
+    def _leave_whole(self, repository: bytes) -> None:
+        """The user's commits and stashes are no use without the parts that these actions made."""
+        self.steps = {
+            path: step for path, step in self.steps.items() if not is_within(path, repository)
+        }
+        self.left = {
+            path: why for path, why in self.left.items() if not is_within(path, repository)
+        }
+        self.left[repository] = "this repository has been used since, so all of it stays"
 
     def _inside(self, folder: bytes, *, deep: bool) -> Iterator[Step]:
         statement = "SELECT name, kind, mode, size, hash FROM seen WHERE folder = ? AND kind != ''"
