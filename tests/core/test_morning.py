@@ -226,6 +226,17 @@ def test_an_approval_of_a_push_is_for_the_commits_that_were_shown(rig, coder):
     assert coder.decisions("git push origin main") == ["allow"]
 
 
+def test_an_approval_of_a_push_is_for_the_address_that_was_shown(rig, coder):
+    git(coder, "remote", "add", "origin", "git@example.com:shop.git")
+    tip = commit(coder, "First")
+    ticket = coder.run("git push origin main").ticket
+    assert lines(rig, ticket, "push") == [f"main to origin (example.com/shop), at {tip}"]
+    rig.approver.approve(ticket)
+    git(coder, "remote", "set-url", "origin", "git@example.com:other.git")
+
+    assert coder.decisions("git push origin main") == ["ask"]
+
+
 def test_an_open_ticket_for_a_push_is_replaced_when_its_commits_change(rig, coder):
     commit(coder, "First")
     old = coder.run("git push").ticket

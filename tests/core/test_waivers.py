@@ -140,6 +140,29 @@ def test_a_push_waiver_names_its_branch(rig, coder):
     assert "to production at origin, never by force" in rig.desk.waivers()[0].terms.words
 
 
+def test_a_push_waiver_is_for_the_address_that_its_remote_had(rig, coder):
+    push, settings = "git push origin main", coder.project / ".git/config"
+    original = settings.read_text() + '[remote "origin"]\nurl = https://me:pw@example.com/a.git\n'
+    settings.write_text(original)
+    coder.waive(push)
+    assert "at origin (example.com/a), never" in rig.desk.waivers()[0].terms.words
+
+    for changed, decision in (
+        (original.replace("https://me:pw@example.com/", "git@example.com:"), "allow"),
+        (original.replace("/a.git", "/b.git"), "ask"),
+        (original + "pushurl = https://example.com/b\n", "ask"),
+        (original + '[url "https://example.org/"]\ninsteadOf = https://\n', "ask"),
+        (original, "allow"),
+    ):
+        settings.write_text(changed)
+        assert coder.decisions(push) == [decision], changed
+    for first in ("git remote set-url origin ../b", "git config remote.origin.url ../b"):
+        assert coder.decisions(f"{first} && {push}") == ["ask"]
+    assert coder.decisions("git -c remote.origin.url=../b push origin main") == ["ask"]
+    coder.waive(f"git remote set-url origin ../b && {push}")
+    assert coder.decisions(f"git remote set-url origin ../c && {push}") == ["ask"]
+
+
 def test_a_waiver_answers_a_hosts_prompt_only_for_what_it_names(coder):
     for waived in (EDIT, "git push origin main", "ls && npm publish"):
         coder.waive(waived)

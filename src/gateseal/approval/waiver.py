@@ -42,6 +42,7 @@ class Seen(Struct, frozen=True):
     method: str | None = None
     repository: str | None = None
     push: tuple[str, ...] = ()
+    address: str | None = None
     branches: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()
 
@@ -71,6 +72,7 @@ class Excuse(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     repository: str | None = None
     remote: str | None = None
     port: int | None = None
+    address: str | None = None
     branches: tuple[str, ...] = ()
 
     def covers(self, rule: str, effect: Seen) -> bool:
@@ -83,7 +85,7 @@ class Excuse(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
             and self.port in (None, effect.port)
             and effect.method != "DELETE"
             and (effect.repository, effect.remote) == (self.repository, self.remote)
-            and effect.branches == self.branches
+            and (effect.address, effect.branches) == (self.address, self.branches)
             and self._covers_place(effect)
         )
 

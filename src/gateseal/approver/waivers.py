@@ -104,7 +104,8 @@ def subject_of(offer: Offer, summary: str) -> str:
 def _deed(excuse: Excuse) -> str:
     if excuse.remote:
         branches = " and ".join(excuse.branches)
-        return f"pushing {excuse.repository} to {branches} at {excuse.remote}, never by force"
+        remote = excuse.remote + (f" ({excuse.address})" if excuse.address else "")
+        return f"pushing {excuse.repository} to {branches} at {remote}, never by force"
     if excuse.repository:
         return f"throwing away git work in {excuse.repository}"
     if excuse.host:

@@ -76,6 +76,8 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The work tree that a risky git command acts on."""
     push: tuple[str, ...] = ()
     """Of a push: the remote, and then each local name or option that says what is sent."""
+    address: str | None = None
+    """Of a push to a named remote: where the name leads, or `?` if that cannot be told."""
     branches: tuple[str, ...] = ()
     """Of a push: the main branches that it names, such as `main` and `production`."""
 

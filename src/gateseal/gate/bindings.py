@@ -41,7 +41,8 @@ def push_lines(effects: Sequence[Effect]) -> Iterator[tuple[str, str]]:
         tips = _git(effect.repository, "rev-parse", *sources) if is_plain else []
         at = tips[0] if len(tips) == 1 else f"{len(tips)} refs, sha256:{sha256(' '.join(tips))}"
         named = shorten(" ".join(sources), _LONGEST_LINE)
-        yield "push", f"{named} to {remote}, at {at if tips else '(unknown)'}"
+        to = f"{remote} ({effect.address})" if effect.address else remote
+        yield "push", f"{named} to {to}, at {at if tips else '(unknown)'}"
         if tips:
             count, form = f"--max-count={_MOST_COMMITS + 1}", "--pretty=oneline"
             unsent = [*tips[:_MOST_TIPS], "--not", f"--remotes={remote}", "--"]

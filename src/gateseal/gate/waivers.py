@@ -109,7 +109,7 @@ def offer_for(
     texts = [offer.project, session]
     for excuse in offer.excuses:
         texts += [excuse.file, excuse.folder, excuse.host, excuse.repository, excuse.remote]
-        texts += excuse.branches
+        texts += [excuse.address, *excuse.branches]
     is_fit = all(mask(text) == text for text in filter(None, texts))
     return offer if is_fit and (offer.project or session) else None
 
@@ -119,18 +119,16 @@ def _general(
 ) -> Excuse | None:
     """An excuse for effects like this one, or None if only the exact call says what was meant."""
     seen, rule = Seen.of(reason.effect), reason.rule
-    # `git push --all` names no branch, so there are no words for its like.
-    if (
-        seen.repository
-        and {*seen.risks} in _RISKS_OF_A_REPOSITORY
-        and (seen.branches or not seen.push)
-    ):
+    # There are no words for the like of a push that names no branch, or may go anywhere.
+    is_vague = bool(seen.push) and (not seen.branches or seen.address == "?")
+    if seen.repository and {*seen.risks} in _RISKS_OF_A_REPOSITORY and not is_vague:
         return Excuse(
             rule,
             seen.kind,
             seen.risks,
             repository=seen.repository,
             remote=seen.remote,
+            address=seen.address,
             branches=seen.branches,
         )
     if seen.risks or seen.wildcard or seen.push or seen.method == "DELETE":

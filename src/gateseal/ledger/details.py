@@ -171,7 +171,8 @@ def _scrubber(members: Mapping[str, Any]) -> Callable[[str], str]:
 def _is_fit_to_keep(effect: "Effect") -> bool:
     """Whether it is short, and shows no secret even when its words are read together."""
     places = (effect.path, effect.real_path, effect.repository, *effect.push, *effect.followed)
-    words = (effect.source, *places, *effect.branches, effect.note, *effect.arguments)
+    words = (effect.source, *places, effect.address, *effect.branches)
+    words += (effect.note, *effect.arguments)
     whole = " ".join(filter(None, words))
     is_short = len(effect.source) <= _LONGEST_EXCERPT and len(whole) <= LONGEST_LINE
     is_short &= not effect.diff
@@ -196,6 +197,7 @@ def _describe_effect(effect: "Effect", scrub: Callable[[str], str] | None) -> "E
         host=effect.host and scrub(effect.host),
         repository=effect.repository and scrub(effect.repository),
         push=tuple(map(scrub, effect.push[:_MOST_ARGUMENTS])),
+        address=effect.address and scrub(effect.address),
         branches=tuple(map(scrub, effect.branches[:_MOST_ARGUMENTS])),
         note=scrub(effect.note),
         arguments=(None,) if effect.arguments else (),

@@ -61,6 +61,7 @@ class Call:
         self.script: str | None = None
         self.repository: str | None = None
         self.push: tuple[str, ...] = ()
+        self.address: str | None = None
         self.branches: set[str] = set()
         self.queries: list[str] = []
         self.printed: str | None = None
@@ -182,6 +183,7 @@ class Call:
                 followed=tuple(dict.fromkeys(self.followed)),
                 repository=self.repository,
                 push=self.push,
+                address=self.address,
                 branches=tuple(sorted(self.branches)),
                 risks=risks,
                 note="; ".join(filter(None, self.risks.values())),

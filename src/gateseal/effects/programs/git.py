@@ -70,6 +70,7 @@ def git(call: Call, arguments: Arguments) -> None:
         if (call.risks or call.push) and is_known:
             folder = call.found.resolve(call.cwd)
             call.repository = repository.work_tree(folder)
+            call.address = _address(call, call.push[0], settings) if call.push else None
             # `git worktree remove` reaches into another folder.
             if subcommand != "worktree" and call.found.workplaces.is_scratch(folder):
                 call.risks.pop("git.discard", None)
@@ -99,13 +100,20 @@ def _skips_hooks(call: Call, settings: dict[str, str]) -> bool:
 
 def _configured(call: Call, section: str, key: str) -> str | None:
     """A setting from the repository's configuration, or else the user's."""
-    copies = call.found.surroundings.copies
-    own = repository.git_file(call.cwd, "config", copies) if values.is_literal(call.cwd) else ""
-    for text in (own, repository.small_file(call.home + "/.gitconfig")):
-        for body in re.findall(rf"(?ims)^\s*\[{re.escape(section)}\](.*?)(?=^\s*\[|\Z)", text):
+    for text in (_own_settings(call), repository.small_file(call.home + "/.gitconfig")):
+        for body in _sections(text, section):
             if match := re.search(rf"(?im)^\s*{re.escape(key)}\s*=\s*(.*)", body):
                 return match[1].strip().strip('"')
     return None
+
+
+def _own_settings(call: Call) -> str:
+    copies = call.found.surroundings.copies
+    return repository.git_file(call.cwd, "config", copies) if values.is_literal(call.cwd) else ""
+
+
+def _sections(text: str, name: str) -> list[str]:
+    return re.findall(rf"(?ims)^\s*\[{re.escape(name)}\](.*?)(?=^\s*\[|\Z)", text)
 
 
 def _branch(call: Call) -> str | None:
@@ -174,13 +182,29 @@ def risk_of_pushing_to(name: str, default_branch: str) -> tuple[str, str] | None
 
 def _is_a_remote(call: Call, address: str) -> bool:
     """Whether the repository already has this address, in any of its spellings."""
+    known = re.findall(r"(?m)^\s*url\s*=\s*(\S+)", _own_settings(call))
+    return _plain(address).lower() in (_plain(url).lower() for url in known)
 
-    def plain(url: str) -> str:
-        return re.sub(r"^(\w+://)?([^/@]*@)?|\.git/?$", "", url).replace(":", "/").lower()
 
-    copies = call.found.surroundings.copies
-    text = repository.git_file(call.cwd, "config", copies) if values.is_literal(call.cwd) else ""
-    return plain(address) in map(plain, re.findall(r"(?m)^\s*url\s*=\s*(\S+)", text))
+def _plain(url: str) -> str:
+    """The same for SSH and HTTPS, and with no login."""
+    return re.sub(r"^(\w+://)?([^/@]*@)?|\.git/?$", "", url).replace(":", "/")
+
+
+def _address(call: Call, remote: str, settings: dict[str, str]) -> str | None:
+    """Where a remote's name leads. None if it is no name that the repository has."""
+    own = _own_settings(call)
+    is_redirected = re.search(r"(?im)^\s*\[(url|include|remote\.)", own)
+    if is_redirected or any(key.startswith(("remote.", "url.", "include")) for key in settings):
+        return "?"
+    section = "\n".join(_sections(own, f'remote "{remote}"'))
+    urls = re.findall(r'(?im)^\s*(?:push)?url\s*=\s*"?([^\s"]+)', section)
+    return " and ".join(dict.fromkeys(map(_plain, urls))) or None
+
+
+def change_remote(call: Call, arguments: Arguments) -> None:
+    """What is pushed later in this command may go elsewhere than the repository now says."""
+    call.found.git_settings["remote."] = ""
 
 
 def add_worktree(call: Call, arguments: Arguments) -> None:
