@@ -1,9 +1,11 @@
 """The proxy in this process. Its resolver and connector are stubs, so nothing is sent anywhere."""
 
 import base64
+import hashlib
 import socket
 import subprocess
 import threading
+import zlib
 from contextlib import suppress
 
 import pytest
@@ -83,7 +85,7 @@ class Stubbed:
         ours, theirs = socket.socketpair()
 
         def answer():
-            with theirs:
+            with theirs, suppress(ConnectionError):
                 for reply in self.replies:
                     self.heard += theirs.recv(65536)
                     theirs.sendall(reply)
@@ -158,8 +160,11 @@ def test_a_limit_counts_every_connection(project):
         (b"POST http://github.com/a/git-receive-pack HTTP/1.0\r\nContent-Length: 2\r\n\r\nno", 400),
         (b"POST http://pypi.org/a HTTP/1.0\r\nX-HTTP-Method-Override: delete\r\n\r\n", 400),
         (b"delete http://pypi.org/a HTTP/1.0\r\n\r\n", 403),
+        (b"POST http://pypi.org/a HTTP/1.0\r\nX_HTTP_Method_Override: delete\r\n\r\n", 400),
+        (b"TRACE http://pypi.org/ HTTP/1.0\r\nMax-Forwards: 0\r\n\r\n", 405),
+        (b"connect http://pypi.org/ HTTP/1.0\r\n\r\n", 405),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_a_bad_request_is_refused_in_words_and_opens_nothing(stubbed, request_, status):
     assert stubbed.ask(request_).startswith(b"HTTP/1.1 %d Gateseal" % status)
@@ -192,6 +197,22 @@ def test_an_echo_is_found_wherever_the_stream_is_cut(before, size, encode):
 def test_a_reply_that_cannot_be_read_is_not_passed_on(stubbed):
     stubbed.replies = [OK.replace(b"OK", b"OK\r\nContent-Encoding: br")]
     assert b"502 Gateseal cannot check" in stubbed.ask("GET http://127.0.0.2:81/ HTTP/1.0\r\n\r\n")
+
+
+def test_a_broken_body_is_refused_in_words_and_is_not_quoted_in_the_ledger(stubbed):
+    head = "POST http://127.0.0.2:81/v1 HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
+    reply = stubbed.ask(f"{head}private words\r\n")
+    stubbed.admission.seal_totals()
+    store = stubbed.home.store
+    kept = str([store.record(seq).read_detail() for seq in range(store.size())])
+    assert "private words" not in kept and "its body is broken" in kept
+    assert reply.startswith(b"HTTP/1.1 400 Gateseal")
+
+
+def test_a_server_that_never_answers_is_given_up(stubbed, monkeypatch):
+    monkeypatch.setattr("gateseal.sandbox.network.proxy._SILENT_SERVER_SECONDS", 0.05)
+    stubbed.replies = [b"", b""]
+    assert b"502 Gateseal got no reply" in stubbed.ask("GET http://pypi.org/ HTTP/1.0\r\n\r\n")
 
 
 def test_it_chains_to_a_companys_proxy(project):
@@ -231,6 +252,9 @@ def test_secrets_stay_outside_only_where_the_policy_says():
         (POLICY, {"API": "a\nb"}, "API holds what no HTTP header can"),
         (POLICY, {"ALL_PROXY": "socks5://me:pass@a"}, "starts with http://"),
         (f"{POLICY}[isolate]\nports_in = [80]\nports_out = [80]", {}, "both in and out"),
+        (f"{POLICY}[isolate]\nports_out = [61080]", {}, "the proxy's own"),
+        (POLICY.replace("127.0.0.2", "127.0.0.256"), {}, "only for loopback"),
+        (POLICY, {"HTTPS_PROXY": "http://proxy..example:3128"}, "starts with http://"),
     ],
 )
 def test_a_network_that_cannot_be_built_says_why(policy, environment, words):
@@ -280,3 +304,18 @@ def test_history_is_followed_through_the_push_and_the_project_and_never_trusted(
     assert not keeps_history(old, stray, folder=str(project))
     objects[new].replace(objects[stray])
     assert not keeps_history(old, stray, folder=str(project))
+
+
+def test_a_pack_is_read_no_further_than_a_difference_that_adds_nothing():
+    """Such steps take time, and would count towards no limit."""
+    old = "1" * 40
+    first, last = b"tree 0\n", f"tree 0\nparent {old}\n".encode()
+    base, new = (hashlib.sha1(b"commit %d\0%b" % (len(each), each)) for each in (first, last))
+
+    def keeps_history(idle_step):
+        delta = b"\0\0" + idle_step + bytes([len(last)]) + last
+        objects = b"\x10%b\x70%b%b" % (zlib.compress(first), base.digest(), zlib.compress(delta))
+        push = Push([(old, new.hexdigest(), "refs/heads/a")], [], b"PACK" + bytes(8) + objects)
+        return push.updates(None)[0].keeps_history
+
+    assert keeps_history(b"") and not keeps_history(b"\0") and not keeps_history(b"\x81\xff")

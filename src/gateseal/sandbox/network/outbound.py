@@ -54,16 +54,18 @@ class Company:
 
 
 def _company_proxy(address: str) -> CompanyProxy:
-    with suppress(ValueError):
+    with suppress(ValueError, Refusal):
         url = urlsplit(address if "://" in address else f"http://{address}")
         if url.scheme == "http" and url.hostname:
             login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode())
             headers = [(b"Proxy-Authorization", b"Basic " + login)] if url.username else []
-            return CompanyProxy(Place(url.hostname, url.port or 80), headers)
+            Place.of(*(place := Place(url.hostname, url.port or 80)))  # refuses what is no name
+            return CompanyProxy(place, headers)
     # It is not quoted, since it may hold a password.
     raise CannotIsolate(
-        "Gateseal can pass connections on only to a proxy whose address starts with http://. "
-        'Change HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or set isolate.network = "shared".'
+        "Gateseal can pass connections on only to a proxy whose address starts with http:// "
+        "and names a host. Change HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, "
+        'or set isolate.network = "shared".'
     )
 
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from gateseal.addresses import is_loopback
 from gateseal.home import ISOLATED_FOLDER
 from gateseal.hosts.base import Endpoint
 from gateseal.ledger.masking import is_secret_variable
@@ -60,6 +61,11 @@ class NetworkPlan:
         for name, entry in settings.credentials.items():
             urls = [entry.url] if isinstance(entry.url, str) else entry.url
             addresses = [_address(url, f"credentials.{name}.url") for url in urls]
+            # 127.0.0.256 looks like loopback, but would be looked up as a name.
+            if any(at.scheme == "http" and not is_loopback(at.place.host) for at, _ in addresses):
+                raise CannotIsolate(
+                    f"credentials.{name}.url may start with http:// only for loopback. Correct it."
+                )
             self._name(addresses, f"credentials.{name}", is_read=True)
             if credential := self._hold(entry.variable, addresses):
                 self._for_git = {origin: credential for origin, _ in addresses} | self._for_git
@@ -70,7 +76,10 @@ class NetworkPlan:
             self._name(addresses, ENGINE, is_read=any(held))
         ports = self.settings.ports_in
         self.named += (Named(Place("localhost", port), "isolate.ports_in") for port in ports)
-        if clash := {*self.brought_in} & {PROXY_PORT, *self.settings.ports_out}:
+        # Shown outside, it would lend the credentials to every user of this machine.
+        if PROXY_PORT in (*self.brought_in, *self.settings.ports_out):
+            raise CannotIsolate(f"Port {PROXY_PORT} is the proxy's own. Use another.")
+        if clash := self.brought_in.intersection(self.settings.ports_out):
             raise CannotIsolate(f"Port {min(clash)} cannot lead both in and out. Use another.")
 
     def find(self, place: Place) -> Named | None:

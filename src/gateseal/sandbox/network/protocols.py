@@ -39,7 +39,7 @@ class Refusal(Exception):
 
 
 class NoReply(Refusal):
-    """The request was sent, so what came of it is not known."""
+    """The request was sent, or a part of it, so what came of it is not known."""
 
 
 def malformed(what: str) -> Refusal:
@@ -116,7 +116,8 @@ class Request(NamedTuple):
         named = dict(headers)
         if b"content-length" in named and b"transfer-encoding" in named:
             raise malformed("it gives its length in two ways")
-        if named.keys() & _METHOD_OVERRIDES:  # which some servers heed, and others do not
+        # Some servers heed these and others do not, and some take a _ for a -.
+        if any(name.replace(b"_", b"-") in _METHOD_OVERRIDES for name in named):
             raise malformed("it gives its method in two ways")
         if within is None:
             origin, target = split_url(target)
@@ -128,11 +129,13 @@ class Request(NamedTuple):
                 raise Refusal(421, f"Gateseal opened this connection for {origin} alone.")
         if len(head.method) > 40:
             raise malformed("that is no method")
+        method = head.method.decode().upper()
+        # A TRACE is answered with its own headers, and so with the password of a company's proxy.
+        if method in ("TRACE", "TRACK", "CONNECT"):
+            raise Refusal(405, f"Gateseal's proxy does not pass a {method} request on.")
         if b"upgrade" in named and b"h2c" not in named[b"upgrade"]:
             raise Refusal(426, "Gateseal's proxy carries no WebSocket on this connection.")
-        return cls(
-            origin, head.method.decode().upper(), target, end_to_end(head.headers.raw_items())
-        )
+        return cls(origin, method, target, end_to_end(head.headers.raw_items()))
 
     def header(self, name: bytes) -> bytes:
         return b",".join(value for each, value in self.headers if each.lower() == name)

@@ -42,6 +42,8 @@ from gateseal.sandbox.network.protocols import (
 from gateseal.text import shorten
 
 _FIRST_REQUEST_SECONDS, _IDLE_SECONDS, _LINGER_SECONDS = 10, 600, 2
+_SILENT_SERVER_SECONDS = 3600
+"""A model may think for long before it answers, but a dead server must not keep its place."""
 _FAULTS = (OSError, h11.ProtocolError, zlib.error)
 
 
@@ -193,6 +195,7 @@ class _Client:
         if last is None or last[0] != origin or _has(last[1].stream, select.POLLIN):
             self._server_stack.close()
             stream = self._proxy.outbound.open(asked, self._is_present, origin.scheme)
+            stream.settimeout(_SILENT_SERVER_SECONDS)
             last = origin, Channel(self._proxy.watch(stream, self._server_stack), h11.CLIENT)
         self._server = last
         return last[1]
@@ -220,6 +223,8 @@ class _Client:
                 except OSError:
                     break  # A server may answer, and hang up, before it has read everything.
                 sent += len(event.data) if isinstance(event, h11.Data) else 0
+        except h11.ProtocolError:  # whose words would quote the body, and be sealed
+            raise NoReply(400, malformed("its body is broken, or ends early").headline) from None
         finally:
             proxy.admission.count(origin.place, sent=sent)
         with suppress(*_FAULTS):  # whose words could quote the server's

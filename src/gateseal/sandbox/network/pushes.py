@@ -198,7 +198,10 @@ def _patched(base: bytes, delta: bytes) -> bytes:
         if code[0] & 128:
             given = bytes(stream.read(1)[0] if code[0] >> bit & 1 else 0 for bit in range(7))
             start, size = (int.from_bytes(part, "little") for part in (given[:4], given[4:]))
-            result += base[start : start + (size or 0x10000)]
+            added = base[start : start + (size or 0x10000)]
         else:
-            result += stream.read(code[0])
+            added = stream.read(code[0])
+        if not added:  # Millions of these fit in a few KB, and would count towards no limit.
+            raise ValueError("a step adds nothing")
+        result += added
     return bytes(result)
