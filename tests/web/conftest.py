@@ -2,7 +2,14 @@ import pytest
 
 from gateseal import Gate, Held
 from support import needs_a_real_program
-from support.browser import CHROMIUM, DESKTOP, RunningConsole, chromium
+from support.browser import (
+    CHROMIUM,
+    DESKTOP,
+    RunningConsole,
+    add_authenticator,
+    chromium,
+    create_passkey,
+)
 
 
 # Playwright keeps an event loop running, which must be gone before any asyncio test starts.
@@ -52,9 +59,9 @@ def gate():
 def hold(gate):
     """Have a command held, and return its ticket."""
 
-    def held(command="git push --force origin main"):
+    def held(command="git push --force origin main", **more):
         with pytest.raises(Held) as stopped:
-            gate.enforce("Bash", {"command": command})
+            gate.enforce("Bash", {"command": command}, **more)
         return stopped.value.ticket
 
     return held
@@ -64,3 +71,13 @@ def hold(gate):
 def console(gate):
     with RunningConsole() as running:
         yield running
+
+
+@pytest.fixture
+def device(page, console):
+    """The page is on Approvers, with the first passkey enrolled."""
+    authenticator = add_authenticator(page)
+    page.goto(console.link)
+    create_passkey(page, "laptop")
+    page.get_by_text("laptop is enrolled").wait_for()
+    return authenticator

@@ -35,16 +35,6 @@ PUSH = "git push --force origin main"
 HOSTILE = "npm publish # </script><img src=x onerror=alert(1)> \u202egnp.exe \x1b[2J\nrule: none"
 
 
-@pytest.fixture
-def device(page, console):
-    """The page is on Approvers, with the first passkey enrolled."""
-    authenticator = add_authenticator(page)
-    page.goto(console.link)
-    create_passkey(page, "laptop")
-    page.get_by_text("laptop is enrolled").wait_for()
-    return authenticator
-
-
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -433,3 +423,105 @@ def test_a_grant_can_wait_and_a_waiver_in_other_words_is_not_signed(page, device
     page.get_by_text("good for one run, within 12 h").wait_for()
     grant = cli.records()[-1]["data"]["grant"]
     assert parse_time(grant["expires"]) - parse_time(grant["issued"]) == 12 * HOUR
+
+
+def test_a_save_outlasts_its_page_can_be_cancelled_and_follows_the_disk(page, device, gate_home):
+    def save(text):
+        page.fill("textarea", text)
+        page.get_by_role("button", name="Save").click()
+        page.wait_for_selector(".proposal")
+
+    file, edit = gate_home / "policy.toml", 'extends = "read-only"\n'
+    open_tab(page, "Policy")
+    page.get_by_text("Valid:").wait_for()
+    save(edit)
+    page.reload()
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_text("Nothing was changed").wait_for()
+    assert page.input_value("textarea") == edit != file.read_text()
+    assert Desk(Home()).pending() == []
+
+    save(edit)
+    open_tab(page, "Approvals")
+    page.reload()
+    approve_on(page)
+    page.get_by_text("Saved and sealed").wait_for()
+    assert file.read_text() == edit
+
+    open_tab(page, "Policy")
+    page.get_by_text("Valid:").wait_for()
+    file.write_text('extends = "coding" # by hand\n')
+    wait_until(lambda: "by hand" in page.input_value("textarea"))
+    page.fill("textarea", edit)
+    file.write_text('extends = "coding" # again\n')
+    page.get_by_text("The file has changed on disk").wait_for()
+    assert page.input_value("textarea") == edit
+
+
+def test_a_slip_or_a_failed_request_loses_nothing_and_the_answer_names_its_ticket(
+    page, device, hold, project
+):
+    hold(session="first")
+    hold(session="second")
+    hold("npm publish")
+    page.set_viewport_size(PHONE)
+    open_tab(page, "Approvals")
+    card = page.locator(".queue a", has_text="2 sessions").text_content()
+    for told in (f"Project{project}", f"Target{PUSH}", "Effect", "Rulegit-", "first, second"):
+        assert told in card
+    assert page.evaluate(
+        "(queue => queue.scrollWidth <= queue.clientWidth)(document.querySelector('.queue'))"
+    )
+    page.get_by_text("2 sessions have asked for this").wait_for()
+
+    page.fill("[name=message]", "Half a thought")
+    approve_on(page, word="whatever")
+    page.get_by_text("That is not the word").wait_for()
+    page.route("**/api/tickets/*", lambda route: route.abort())
+    approve_on(page)
+    page.get_by_text("cannot be reached").wait_for()
+    page.unroute("**/api/tickets/*")
+    page.get_by_role("button", name="Try again").click()
+    page.wait_for_selector(".proposal")
+    assert page.input_value("[name=message]") == "Half a thought"
+
+    approve_on(page)
+    heading(page, "Approved")
+    assert PUSH in page.text_content(".answered")
+    waiting = page.locator(".queue a", has_text="npm publish")
+    assert page.locator(".answered").bounding_box()["y"] < waiting.bounding_box()["y"]
+
+
+def test_a_second_device_makes_one_passkey_and_signs_with_its_own(
+    page, device, new_page, console, hold
+):
+    second = new_page()
+    authenticator = add_authenticator(second)
+    second.goto(f"{console.link}&view=approvers")
+    second.get_by_label("A name for it").fill("tablet")
+    second.get_by_role("button", name="Create passkey").dblclick()
+    accept_code(page, second.text_content(".pending .block").split(" ")[-1], "tablet")
+    second.get_by_text("tablet is enrolled").wait_for()
+    assert len(authenticator("getCredentials")["credentials"]) == 1
+
+    hold()
+    open_tab(second, "Approvals")
+    assert second.get_by_label("Sign as").input_value() == "tablet"
+    second.get_by_label("Sign as").select_option("laptop")
+    approve_on(second)
+    second.get_by_text("The passkey was not used").wait_for()
+    second.get_by_label("Sign as").select_option("tablet")
+    approve_on(second)
+    heading(second, "Approved")
+
+
+def test_a_console_restarted_on_another_home_raises_no_alarm(page, console, user_home):
+    page.goto(f"{console.link}&view=timeline")
+    assert verdict_of(page) == "verified"
+    console.stop()
+    other = Home(user_home / "other").ensure()
+    with RunningConsole("--home", other.path, "--port", console.port) as restarted:
+        page.goto(f"{restarted.link}&view=verification")
+        page.get_by_text(other.ledger).wait_for()
+        assert verdict_of(page) == "verified"
+        assert "key=" not in page.url

@@ -18,6 +18,7 @@ from gateseal.web import assets
 from gateseal.web.explorer import write_explorer
 from support import DATA
 from support.browser import CHROMIUM, PHONE, open_tab, verdict_of
+from support.ledgers import new_home
 
 PUSH = "git push --force origin main"
 HOSTILE = (
@@ -71,7 +72,8 @@ def test_only_a_key_from_outside_makes_it_verified(page, gate, key, export):
     assert "verified" not in page.inner_text("body").lower()
 
     open_tab(page, "Verification")
-    for typed, verdict in [(key.hex, "verified"), (SigningKey.generate().public.did, "broken")]:
+    stranger = SigningKey.generate().public.did
+    for typed, verdict in [(key.hex, "verified"), (key.hex[1:], "unpinned"), (stranger, "broken")]:
         page.fill("#key", typed)
         page.keyboard.press("Enter")
         page.wait_for_selector(f"body[data-verdict={verdict}]")
@@ -261,6 +263,9 @@ def test_a_real_rotation_and_erasure_verify_and_details_can_be_withheld(
     page.goto(f"{export('--no-details')}#key={key.did}&record=3")
     assert verdict_of(page) == "verified"
     assert "was withheld" in page.text_content(".record")
+    assert re.search(
+        r"not whole: .* \d details withheld.* 1 detail erased", page.inner_text(".verdict")
+    )
 
 
 def test_markup_and_hidden_characters_stay_text(page, gate, key, export):
@@ -360,6 +365,10 @@ def test_search_filters_sessions_and_the_chart_work_by_keyboard(page, gate, expo
     rows(page, 50)
     page.get_by_role("button", name="Older").press("Enter")
     assert "opened" in rows(page, 14)[-1]
+    page.locator(".row").first.click()
+    page.get_by_role("link", name="Close").click()
+    page.wait_for_selector(".record", state="hidden")
+    assert "51\u201364 of 64" in page.text_content(".pager")
 
     page.keyboard.press("/")
     page.keyboard.type("HAYSTACK needle")
@@ -414,6 +423,39 @@ def test_another_export_can_be_dropped_and_is_checked_against_the_same_key(
         drop(page, name, content)
         page.get_by_text(f"{name} was not opened: {cause}").wait_for()
     assert "opened" in rows(page, 1)[0]
+
+
+def test_anothers_export_keeps_its_key_and_its_links_to_itself(page, gate, key, export, user_home):
+    run(gate, "echo mine")
+    other = new_home(3, user_home / "other")
+    theirs = b"".join(record.as_line() for record in other.store.records())
+    page.goto(f"{export()}#key={key.did}")
+    drop(page, "theirs.jsonl", theirs)
+    page.get_by_text("Showing the export").wait_for()
+    open_tab(page, "Verification")
+    page.fill("#key", other.first_key.did)
+    page.keyboard.press("Enter")
+    page.wait_for_selector("body[data-verdict=verified]")
+    open_tab(page, "Timeline")
+    page.click("[data-focus=row-2]")
+    page.evaluate(
+        "() => { navigator.clipboard.writeText = async (text) => (window.copied = text) }"
+    )
+    page.get_by_role("button", name="Copy link").click()
+    link = page.evaluate("window.copied")
+    page.get_by_role("button", name="Close it").click()
+    page.get_by_text("echo mine").wait_for()
+    assert verdict_of(page) == "verified"
+    assert other.first_key.did not in page.url
+
+    page.goto("about:blank")
+    page.goto(link)
+    page.get_by_text("This link is for the export").wait_for()
+    assert verdict_of(page) == "verified"
+    assert page.locator(".record").is_hidden()
+    drop(page, "theirs.jsonl", theirs)
+    page.get_by_role("heading", name="Record 2").wait_for()
+    assert verdict_of(page) == "verified"
 
 
 def test_an_empty_ledger_proves_nothing(page, key, tmp_path):

@@ -123,19 +123,49 @@ def test_a_policy_is_saved_only_as_it_was_signed_for(console, passkey, gate, gat
     opened = console.get("policy")
     ticket = console.post("policy/save", text=STRICTER, base=opened["base"])["ticket"]
     assert "+[rules.no-ls]" in console.post("tickets/show", ticket=ticket)["text"]
-    approve(console, passkey, ticket)
-
     assert "ticket" in console.post("policy/save", text='default = "allow"\n', base=opened["base"])
     assert (gate_home / "policy.toml").read_text() == opened["text"]
 
-    seq = console.post("policy/save", text=STRICTER, base=opened["base"])["seq"]
+    approve(console, passkey, ticket)
+    seq = console.post("errands/outcome", ticket=ticket)["seq"]
     assert (gate_home / "policy.toml").read_text() == STRICTER
     assert gate.check("Bash", {"command": "ls"}).decision == "deny"
-    released, finished, sealed = cli.records()[seq:]
+    released, sealed, finished = cli.records()[seq:]
     assert "approved" in released["data"]
     assert finished["data"] == {"decided": seq, "outcome": "succeeded"}
     assert "no-ls" in sealed["detail"]["text"]
     assert cli.json("verify")["released_by_grant"] == 1
+
+
+def test_a_save_that_expires_or_loses_its_console_leaves_no_ticket(
+    console, passkey, gate_home, cli
+):
+    def save():
+        return console.post("policy/save", text=STRICTER, base=console.get("policy")["base"])
+
+    file = gate_home / "policy.toml"
+    file.write_text('extends = "coding"\n[approval]\nticket_seconds = 1\n')
+    ticket = save()["ticket"]
+    time.sleep(1.1)
+    assert "has expired" in console.post("errands/outcome", ticket=ticket)["error"]
+    assert console.get("state")["tickets"] == []
+
+    file.write_text(before := 'extends = "coding"\n')
+    save()
+    console.stop()
+    assert cli.json("pending") == []
+    assert file.read_text() == before
+
+
+def test_a_signed_save_does_not_overwrite_an_edit_made_meanwhile(console, passkey, gate_home):
+    ticket = console.post("policy/save", text=STRICTER, base=console.get("policy")["base"])[
+        "ticket"
+    ]
+    (gate_home / "policy.toml").write_text(meanwhile := 'extends = "read-only"\n')
+    approve(console, passkey, ticket)
+
+    assert "has changed" in console.post("errands/outcome", ticket=ticket)["error"]
+    assert (gate_home / "policy.toml").read_text() == meanwhile
 
 
 def test_a_save_loses_nothing(console, gate_home):

@@ -79,6 +79,7 @@ class Approvals:
             "waivers": {scope: draft.terms.words for scope, draft in drafts.items()},
             "longest_grant_seconds": waiting.ticket.longest_grant_seconds,
             "gate": waiting.gate,
+            "tool": waiting.ticket.labels.tool,
             "now": now,
             "text": waiting.proposal.text,
             "question": challenge_for(waiting.proposal).question,
@@ -112,7 +113,9 @@ class Approvals:
             draft = showing.waivers[request.scope]
             waiver = draft, draft.waiver(request.approver)
             to_sign |= {"waiver": waiver[1].message.decode(), "terms": draft.terms.text}
-        return {"draft": self._drafts.put(_Drafted(grant, waiver)), **to_sign}
+        # The check has been passed, so the person may still choose another passkey or scope.
+        again = self._showings.put(showing)
+        return {"draft": self._drafts.put(_Drafted(grant, waiver)), "showing": again, **to_sign}
 
     def approve(self, request: Approve) -> dict[str, Any]:
         drafted, offered = self._drafts.take(request.draft), None

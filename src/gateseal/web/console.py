@@ -21,9 +21,11 @@ from gateseal.approver import open_desk
 from gateseal.errors import ApprovalError, GatesealError, InputError
 from gateseal.files import MB, describe_size
 from gateseal.home import Home
+from gateseal.policy import PolicySource
 from gateseal.web import approvals, assets, enrolment, studio
 from gateseal.web.approvals import Approvals
 from gateseal.web.enrolment import Enrolment
+from gateseal.web.errands import Errands, Named
 from gateseal.web.guard import Access, Guard, parse_origin
 from gateseal.web.live import Live
 from gateseal.web.studio import Studio
@@ -43,7 +45,7 @@ T = TypeVar("T")
 
 
 def build_app(
-    live: Live, queue: approvals.Approvals, roster: enrolment.Enrolment, policy: studio.Studio
+    live: Live, queue: Approvals, roster: Enrolment, policy: Studio, errands: Errands
 ) -> Starlette:
     page = "".join(assets.page(_HEAD))
 
@@ -75,6 +77,7 @@ def build_app(
         _post("/api/policy/try", studio.Trial, policy.try_action),
         _post("/api/policy/replay", studio.Edit, policy.replay),
         _post("/api/policy/save", studio.Save, policy.save),
+        _post("/api/errands/outcome", Named, errands.outcome),
     ]
     faults = (GatesealError, OSError, ClientDisconnect)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(faults, _refusal))
@@ -120,18 +123,22 @@ def serve_console(
 ) -> None:
     """Serve until a signal comes. `announce` is told the links once they work."""
     public_origin = None if origin is None else parse_origin(origin)
-    desk, studio = open_desk(home), Studio(home, policy_file)
+    desk = open_desk(home)
+    errands = Errands(desk, PolicySource(policy_file.absolute()))
+    studio = Studio(home, policy_file, errands)
     sockets = _listen(port)
     access = Access(sockets[0].getsockname()[1], public_origin)
     # A fragment is never sent, so the token reaches no proxy's log by way of the link.
     fragment = f"#token={access.token}&key={home.first_key.did}"
     links = [f"{each}/{fragment}" for each in access.origins]
-    live = Live(desk)
-    app = Guard(build_app(live, Approvals(desk), Enrolment(home, access.origins), studio), access)
+    live = Live(desk, studio.stamp)
+    roster = Enrolment(home, access.origins)
+    app = Guard(build_app(live, Approvals(desk), roster, studio, errands), access)
     try:
         http_server.serve(app, sockets, ready=lambda: announce(links), stopping=live.close)
     finally:
         live.stop_listening()
+        errands.close()
 
 
 def _listen(port: int) -> list[socket.socket]:

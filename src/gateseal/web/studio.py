@@ -6,7 +6,6 @@ A save is therefore an action like any other: held, shown as a difference, signe
 
 import difflib
 import os
-import threading
 from collections import Counter, deque
 from contextlib import suppress
 from functools import partial
@@ -15,23 +14,24 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateseal import clock, strictjson
+from gateseal import strictjson
 from gateseal.action import Action, parse_action
 from gateseal.effects import find_project
-from gateseal.errors import ApprovalError, InputError, PolicyError
+from gateseal.errors import InputError, PolicyError
 from gateseal.evidence.policy_history import Change, Replay
 from gateseal.evidence.policy_history.replay import SAVE_TOOL
 from gateseal.files import describe_size, read_text, write_atomically
-from gateseal.gate import Caller, Gatekeeper, Result
+from gateseal.gate import Caller, Gatekeeper
 from gateseal.gate.judge import preview, surroundings_for
 from gateseal.home import Home
 from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem
 from gateseal.policy.authoring.review import Review, review
 from gateseal.policy.formats.agentcontract import action_from_context
 from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
-from gateseal.policy.settings import ApprovalSettings, scheme_of
+from gateseal.policy.settings import scheme_of
 from gateseal.policy.syntax.document import parse
 from gateseal.text import count_of, sha256
+from gateseal.web.errands import Errand, Errands
 
 _MOST_CHANGES_SENT = 200
 
@@ -52,17 +52,33 @@ class Save(Edit, forbid_unknown_fields=True):
 
 
 class Studio:
-    def __init__(self, home: Home, file: Path) -> None:
+    def __init__(self, home: Home, file: Path, errands: Errands) -> None:
+        self._errands = errands
         self._home = home
         self._file = Path(os.path.abspath(file))
         self._cwd = os.getcwd()
         self._caller = Caller(patience=0, cycle=None)
-        self._saving = threading.Lock()
+        self._held: dict[str, Any] | None = None
         self._read()
 
     def open(self) -> dict[str, Any]:
         text = self._read()
-        return {"file": str(self._file), "text": text, "base": sha256(text), "cwd": self._cwd}
+        held = self._held if self._held and self._errands.is_waiting(self._held["ticket"]) else None
+        return {
+            "file": str(self._file),
+            "text": text,
+            "base": sha256(text),
+            "cwd": self._cwd,
+            "held": held,
+        }
+
+    def stamp(self) -> str:
+        """It changes whenever the file does."""
+        try:
+            found = self._file.stat()
+        except OSError:
+            return ""
+        return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}"
 
     def check(self, request: Edit) -> dict[str, Any]:
         found = self._review(request.text)
@@ -106,53 +122,43 @@ class Studio:
         }
 
     def save(self, request: Save) -> dict[str, Any]:
-        """Answers with a ticket. Sent again once that is approved, the same request saves."""
+        """Answers with a ticket. The file is replaced once that is approved."""
         found = self._review(request.text)
-        if found.policy is None or not found.ok:
+        if (policy := found.policy) is None or not found.ok:
             raise InputError("The policy has errors, so it was not saved. Correct them first.")
-        with self._saving:
-            saved = self._read()
-            if sha256(saved) != request.base:
-                raise InputError(
-                    "The file has changed since you opened it, so nothing was saved. "
-                    "Copy your edit, choose Revert, and make it again."
-                )
-            if saved == request.text:
-                raise InputError("Nothing has changed.")
-            keeper, action = self._gate_for(saved, request.text)
-            answer = keeper.admit(action, self._caller)
-            if answer.ticket:
-                return {"ticket": answer.ticket, "now": clock.now()}
-            if answer.decision != "allow":
-                raise ApprovalError(f"Nothing was saved. {answer.ruling.reasons[0].message}")
-            try:
-                write_atomically(self._file, request.text.encode())
-            except OSError as error:
-                keeper.finish(answer.seq, action, Result("failed", error=str(error)))
-                raise
-            keeper.finish(answer.seq, action, Result("succeeded"))
-            keeper.seal_policy(found.policy)
-        return {"seq": answer.seq, "base": sha256(request.text)}
+        saved = self._read_unchanged(request.base)
+        if saved == request.text:
+            raise InputError("Nothing has changed.")
 
-    def _gate_for(self, saved: str, edited: str) -> tuple[Gatekeeper, Action]:
-        """It has a policy of its own, since the user's may be broken, or may deny the call."""
-        # With no approver there is nobody to ask, and the token could enrol one on trust anyway.
-        decision = "ask" if self._home.roster().approvers else "allow"
-        rule = {"decision": decision, "reason": "This changes the policy.", "once": True}
-        settings = {"approval": self._terms(), "notify": {"desktop": False}}
-        policy = PolicySource({"rules": {"policy-change": rule}, **settings}).current()
-        policy.name = "the policy studio's rule for saving"
+        def write(keeper: Gatekeeper) -> dict[str, Any]:
+            self._read_unchanged(request.base)
+            write_atomically(self._file, request.text.encode())
+            keeper.seal_policy(policy)
+            return {"base": sha256(request.text), "done": "Saved and sealed."}
+
         action = Action(
             tool=SAVE_TOOL,
             cwd="/",
             input={
-                "changes": _difference(*self._without_urls(saved, edited)),
+                "changes": _difference(*self._without_urls(saved, request.text)),
                 "policy": str(self._file),
-                "to_sha256": sha256(edited),
+                "to_sha256": sha256(request.text),
             },
             principal="console",
         )
-        return Gatekeeper(self._home, PolicySource(policy)), action
+        told = self._errands.start(
+            Errand(action, "policy-change", "This changes the policy.", write)
+        )
+        self._held = told | {"text": request.text} if "ticket" in told else None
+        return told
+
+    def _read_unchanged(self, base: str) -> str:
+        if sha256(saved := self._read()) != base:
+            raise InputError(
+                "The file has changed since you opened it, so nothing was saved. "
+                "Copy your edit, choose Revert, and make it again."
+            )
+        return saved
 
     def _without_urls(self, *texts: str) -> list[str]:
         """The difference is sealed, and the URLs under [notify] are secrets."""
@@ -173,12 +179,6 @@ class Studio:
             return text
 
         return list(map(hidden, texts))
-
-    def _terms(self) -> ApprovalSettings:
-        try:
-            return PolicySource(self._file).current().settings.approval
-        except PolicyError:
-            return ApprovalSettings()
 
     def _read(self) -> str:
         return read_text(self._file, "the policy", MAX_POLICY_BYTES)

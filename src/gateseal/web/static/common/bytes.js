@@ -17,4 +17,5 @@ export function fromHex(hex) {
   return bytes;
 }
 
-export const sha256 = async (text) => toHex(await crypto.subtle.digest("SHA-256", utf8(text)));
+export const digest = async (bytes) => new Uint8Array(await crypto.subtle.digest("SHA-256", bytes));
+export const sha256 = async (text) => toHex(await digest(utf8(text)));

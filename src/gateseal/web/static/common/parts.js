@@ -1,7 +1,7 @@
 // Small pieces that several views use.
 
 import { el, lines } from "./dom.js";
-import { asText } from "./text.js";
+import { asText, relativeTo } from "./text.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const RING = "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18z";
@@ -31,6 +31,9 @@ export function icon(name) {
 export const toneOf = (word) => TONES.get(word) ?? "plain";
 export const badge = (word) => el(`span.badge.${toneOf(word)}`, null, word);
 export const code = (text) => el("code", null, text);
+/** A path, within its project if it is in one. A long one loses its start, and keeps its name. */
+export const pathIn = (project, path) =>
+  el("code.path", { title: path }, el("bdi", { dir: "ltr" }, relativeTo(project, path)));
 export const block = (text) => el("pre.block", { tabindex: 0 }, lines(text));
 
 export const notice = (tone, ...content) =>
@@ -59,10 +62,18 @@ export const exactInput = (attributes) =>
     ...attributes,
   });
 
+/** It is not sent again while `onsubmit` is at work, so a double click counts once. */
 export function form(onsubmit, ...children) {
-  const submit = (event) => {
+  let busy = false;
+  const submit = async (event) => {
     event.preventDefault();
-    onsubmit();
+    if (busy) return;
+    busy = true;
+    try {
+      await onsubmit();
+    } finally {
+      busy = false;
+    }
   };
   return el("form", { onsubmit: submit }, children);
 }

@@ -1,5 +1,8 @@
 // Where the reader is. It is all in the URL's fragment, so any view can be linked to.
 
+// An export that the reader has opened has a key of its own, which ends when it is closed.
+const LASTING = ["key", "export", "export_key"];
+
 export const route = () => new URLSearchParams(location.hash.slice(1));
 
 /** A link to here, with these parameters changed. An empty one is dropped. */
@@ -12,9 +15,9 @@ export function linkWith(changes) {
   return `#${parameters.toString().replaceAll("%3A", ":")}`;
 }
 
-/** A link to somewhere else. Only the trusted key goes along. */
+/** A link to somewhere else. Only the ledger and its key go along. */
 export function linkTo(parameters) {
-  const dropped = [...route().keys()].filter((name) => name !== "key").map((name) => [name, null]);
+  const dropped = [...route().keys()].filter((name) => !LASTING.includes(name)).map((name) => [name, null]);
   return linkWith({ ...Object.fromEntries(dropped), ...parameters });
 }
 

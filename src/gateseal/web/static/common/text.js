@@ -28,6 +28,8 @@ export const asText = (value) =>
 
 export const shorten = (text, width) =>
   text.length <= width ? text : `${text.slice(0, width - 1)}…`;
+export const relativeTo = (project, path) =>
+  project && path.startsWith(`${project}/`) ? path.slice(project.length + 1) : path;
 export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 export const number = (count) => count.toLocaleString("en");
 export const countOf = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -18,15 +18,14 @@ let offered = null;
 /** Move the token out of the address bar, where it could be copied along with a link. */
 export function takeToken() {
   const parameters = route();
-  if (parameters.has("token")) {
-    offered = { token: parameters.get("token"), key: parameters.get("key") ?? "" };
-  }
-  history.replaceState(
-    null,
-    "",
-    linkWith({ token: null, key: parameters.get("key") ?? localStorage.getItem(KEY) }),
-  );
+  if (!parameters.has("token")) return;
+  offered = { token: parameters.get("token"), key: parameters.get("key") ?? "" };
+  // The key goes too. Left in a tab or a bookmark, it would outlast the home that it is for.
+  history.replaceState(null, "", linkWith({ token: null, key: null }));
 }
+
+/** The key in the link that the console last printed. */
+export const printedKey = () => localStorage.getItem(KEY);
 
 /** A link's token is kept only once it has worked, so a stale link cannot lock anyone out. */
 export async function openState() {

@@ -1,15 +1,15 @@
 // The queue, and the ticket that is being read.
 
 import { el, fill, refill } from "../common/dom.js";
-import { empty, heading, notice } from "../common/parts.js";
+import { empty, facts, heading, notice, pathIn } from "../common/parts.js";
 import { linkTo, linkWith } from "../common/route.js";
-import { duration } from "../common/text.js";
+import { duration, relativeTo } from "../common/text.js";
 import { Review } from "./review.js";
 import { waiverList } from "./waivers.js";
 
 export function approvalsView(live) {
   const [queue, desk] = [el("ul.queue", { "aria-label": "Waiting" }), el(".desk")];
-  const about = "While this page is open, held actions wait for your answer.";
+  const about = "While the console is open, held actions wait for your answer.";
   const waivers = waiverList(live);
   const element = el(
     "section",
@@ -41,6 +41,7 @@ export function approvalsView(live) {
     } else if (review?.ticket !== chosen || usable !== passkeys) {
       review = new Review(live, chosen);
       fill(desk, review.element);
+      if (named === chosen) revealOnAPhone(desk, queue);
     }
     passkeys = usable;
     review?.update();
@@ -55,6 +56,11 @@ export function approvalsView(live) {
     update,
     count: () => live.state.tickets.length,
   };
+}
+
+/** There the ticket is below the queue, and not beside it. */
+function revealOnAPhone(desk, queue) {
+  if (desk.offsetTop > queue.offsetTop && queue.children.length > 1) desk.scrollIntoView();
 }
 
 const age = (milliseconds) =>
@@ -74,14 +80,14 @@ function entry(ticket, isChosen, now) {
       el("strong", null, ticket.tool),
       el("span.muted", null, age(now - ticket.created)),
     ),
-    el("code", null, ticket.summary),
-    el(
-      "span.muted",
-      null,
-      ticket.gate && `${ticket.gate}: `,
-      ticket.project && `${ticket.project.split("/").at(-1)} · `,
-      ticket.rules.join(", "),
-    ),
+    facts([
+      ["Gate", ticket.gate],
+      ["Project", ticket.project && pathIn("", ticket.project)],
+      ["Target", el("code", null, relativeTo(ticket.project, ticket.summary))],
+      ["Effect", ticket.effects.join("; ")],
+      ["Rule", ticket.rules.join(", ")],
+      [`${ticket.sessions.length} sessions`, ticket.sessions.length > 1 && ticket.sessions.join(", ")],
+    ]),
   );
   return el("li", null, link);
 }

@@ -71,6 +71,8 @@ export class Live extends EventTarget {
   }
 
   #take(state) {
+    // The console has been started on another home, so nothing on this page is about it.
+    if (this.state && state.key !== this.state.key) return location.reload();
     this.state = state;
     this.trouble = null;
     this.#skew = state.now - Date.now();

@@ -7,7 +7,7 @@ import { sessionsView } from "../explorer/sessions.js";
 import { Shell } from "../explorer/shell.js";
 import { timelineView } from "../explorer/timeline.js";
 import { verificationView } from "../explorer/verdict.js";
-import { openState, takeToken } from "./api.js";
+import { openState, printedKey, takeToken } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { approversView } from "./approvers.js";
 import { Live } from "./live.js";
@@ -29,7 +29,7 @@ function start(live) {
     approversView(live),
     verificationView(),
   ];
-  const shell = new Shell(views, live.ledger);
+  const shell = new Shell(views, live.ledger, printedKey);
   const suitTheView = () => {
     live.listen(shell.current === approvals);
     if (!shell.current.apart) live.wantLedger();

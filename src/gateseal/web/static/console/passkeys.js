@@ -5,7 +5,12 @@ import { el } from "../common/dom.js";
 import { field } from "../common/parts.js";
 import { post } from "./api.js";
 
-const LAST_USED = "gateseal-passkey";
+const AT_HAND = "gateseal-passkey";
+
+/** The passkeys that were made or used in this browser, the latest first. */
+const atHand = () => localStorage.getItem(AT_HAND)?.split(" ") ?? [];
+const noteAtHand = (key) =>
+  localStorage.setItem(AT_HAND, [...new Set([key, ...atHand()])].join(" "));
 
 /** Answers `{ key, code }`. With a code, an existing approver has yet to sign for it. */
 export async function createPasskey(name) {
@@ -22,12 +27,14 @@ export async function createPasskey(name) {
     pubKeyCredParams: begun.algorithms.map((alg) => ({ type: "public-key", alg })),
     authenticatorSelection: { residentKey: "preferred", userVerification: "required" },
   });
-  return post("approvers/register", {
+  const made = await post("approvers/register", {
     ceremony: begun.ceremony,
     credential: toHex(credential.rawId),
     client_data: toHex(credential.response.clientDataJSON),
     attestation: toHex(credential.response.attestationObject),
   });
+  noteAtHand(made.key);
+  return made;
 }
 
 export async function sign(passkey, message) {
@@ -37,7 +44,7 @@ export async function sign(passkey, message) {
     allowCredentials: [{ type: "public-key", id: fromHex(passkey.credential) }],
     userVerification: "required",
   });
-  localStorage.setItem(LAST_USED, passkey.key);
+  noteAtHand(passkey.key);
   return {
     type: "webauthn",
     authenticator_data: toHex(response.authenticatorData),
@@ -48,7 +55,8 @@ export async function sign(passkey, message) {
 
 /** A grant names its approver, so with several passkeys the choice comes before the signature. */
 export function passkeyChoice(passkeys) {
-  const selected = (passkey) => passkey.key === localStorage.getItem(LAST_USED);
+  const usual = atHand().find((key) => passkeys.some((passkey) => passkey.key === key));
+  const selected = (passkey) => passkey.key === usual;
   const menu = el(
     "select",
     null,

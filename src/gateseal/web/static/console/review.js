@@ -1,13 +1,14 @@
 // Reading one proposal and answering it. The server keeps the time and makes every check.
 
 import { sha256 } from "../common/bytes.js";
-import { el, fill } from "../common/dom.js";
+import { el, fill, refill } from "../common/dom.js";
 import {
   block,
   code,
   copyButton,
   empty,
   exactInput,
+  facts,
   field,
   form,
   icon,
@@ -16,6 +17,7 @@ import {
 import { linkTo } from "../common/route.js";
 import { duration, shorten } from "../common/text.js";
 import { post } from "./api.js";
+import { describeOutcome, isAnErrand, outcomeOf } from "./errands.js";
 import { passkeyChoice, sign } from "./passkeys.js";
 import { isAsShown, waiverChoice } from "./waivers.js";
 
@@ -36,15 +38,26 @@ export class Review {
   #live;
   #busy = false;
   #shownAt = 0;
+  /** What the ticket is for, which is said again with its answer. */
+  #subject = null;
+  // These outlast a fresh reading, so that nothing that the person typed or chose is lost.
+  #message = el("input", { name: "message", autocomplete: "off", maxlength: 2000 });
+  #signer;
+  #callers = el("div");
 
   constructor(live, ticket) {
     this.#live = live;
     this.ticket = ticket;
+    this.#signer = passkeyChoice(live.passkeys);
     this.#show();
   }
 
   /** Call this when the queue changes: someone else may have answered. */
   update() {
+    const { sessions = [] } = this.#live.state.tickets.find(({ id }) => id === this.ticket) ?? {};
+    const who = `${sessions.length} sessions have asked for this: ${sessions.join(", ")}.`;
+    const shared = `${who} An approval lets it run once, for the first that comes.`;
+    refill(this.#callers, sessions.length > 1 && notice("plain", shared));
     if (!this.#busy && !this.over && this.#live.isSettled(this.ticket, this.#shownAt)) this.#gone();
   }
 
@@ -58,13 +71,22 @@ export class Review {
     try {
       const shown = await post("tickets/show", { ticket: this.ticket });
       this.#shownAt = shown.now;
+      const told = shown.briefing.facts.filter(([name]) => ["Project", "Target"].includes(name));
+      this.#subject = told.map(([name, text]) => [name, shorten(text, LONGEST_BRIEFED)]);
       this.#ask(shown, complaint);
     } catch (error) {
       if (error.status === 400 && this.#live.isSettled(this.ticket, 0)) this.#gone();
-      else fill(this.element, notice("bad", error.message), this.#rejection(el("div")));
+      else this.#failed(error);
     }
     this.#busy = false;
     this.update();
+  }
+
+  #failed(error) {
+    const again = el("button.small", { onclick: () => this.#busy || this.#show() }, "Try again");
+    const feedback = el("div");
+    const complaint = notice("bad", el(".inline", null, error.message, again));
+    fill(this.element, complaint, feedback, this.#rejection(feedback));
   }
 
   #ask(shown, complaint) {
@@ -77,6 +99,7 @@ export class Review {
         el("h2", null, "Ticket ", code(this.ticket), shown.gate && ` at ${shown.gate}`),
         el("p.muted", null, CALLERS[shown.caller]),
       ),
+      this.#callers,
       briefing(shown.briefing),
       el("p.muted", null, "You sign for exactly this text."),
       el("pre.proposal", null, shown.text.split("\n").slice(0, -1).map(proposalLine)),
@@ -84,12 +107,12 @@ export class Review {
       this.#live.passkeys.length ? this.#approval(shown, feedback) : this.#withoutAPasskey(),
       this.#rejection(feedback),
     );
-    if (complaint) this.element.querySelector("input").focus();
+    if (complaint) this.element.querySelector("[name=word]")?.focus();
   }
 
   #approval(shown, feedback) {
     const word = exactInput({ name: "word", required: true });
-    const choice = passkeyChoice(this.#live.passkeys);
+    const choice = this.#signer;
     const [waiver, span] = [waiverChoice(shown.waivers), spanChoice(shown)];
     const button = el(
       "button.primary.timed",
@@ -110,11 +133,14 @@ export class Review {
         // A cancelled passkey can be tried again. Anything else starts the reading over.
         if (drafted?.wishes !== JSON.stringify(wishes))
           drafted = { wishes: JSON.stringify(wishes), ...(await draft(shown, word.value, wishes)) };
+        shown.showing = drafted.showing;
         const proof = (drafted.proof ||= await signed(drafted.message));
         const waiver_proof = proof && wishes.scope && (await signed(drafted.waiver));
         if (!proof || (wishes.scope && !waiver_proof)) return;
         const sealed = await post("tickets/approve", { draft: drafted.draft, proof, waiver_proof });
-        this.#approved(shown, wishes, sealed);
+        const isOurs = isAnErrand(shown.tool) && !shown.gate;
+        const outcome = isOurs && (await outcomeOf(this.ticket).catch(() => null));
+        this.#approved(shown, wishes, sealed, outcome);
       } catch (error) {
         await this.#show(error.message);
       }
@@ -130,7 +156,7 @@ export class Review {
   }
 
   #rejection(feedback) {
-    const message = el("input", { name: "message", autocomplete: "off", maxlength: 2000 });
+    const message = this.#message;
     const reject = async () => {
       try {
         const { seq } = await post("tickets/reject", {
@@ -171,12 +197,14 @@ export class Review {
     this.update();
   }
 
-  #approved(shown, { seconds, scope }, { seq, waiver }) {
+  #approved(shown, { seconds, scope }, { seq, waiver }, outcome) {
     const within = seconds ? duration(seconds * 1000) : `${shown.grant_seconds} s`;
     this.#end(
       empty("good", "Approved", `It is good for one run, within ${within}. `, recordLink(seq)),
+      outcome && describeOutcome(outcome),
       waiver && notice("good", "Signed waiver ", code(waiver), `. ${shown.waivers[scope]}`),
       !waiver &&
+        !outcome &&
         shown.exception &&
         el(
           "details",
@@ -208,7 +236,9 @@ export class Review {
   #end(...content) {
     const hadFocus = this.element.contains(document.activeElement);
     this.over = true;
-    fill(this.element, el("div", { role: "status" }, content));
+    const [answer, ...more] = content;
+    const subject = facts([["Ticket", code(this.ticket)], ...(this.#subject ?? [])]);
+    fill(this.element, el(".answered", { role: "status" }, answer, subject, more));
     if (hadFocus) this.element.focus();
   }
 }
@@ -241,9 +271,9 @@ function spanChoice({ caller, grant_seconds: usual, longest_grant_seconds: longe
 }
 
 /** A reading aid, which the server draws from the proposal. It is not what is signed. */
-function briefing({ facts, diff, diff_is_cut: isCut }) {
+function briefing({ facts: told, diff, diff_is_cut: isCut }) {
   const fact = ([name, text], index) => [
-    el("dt", null, name !== facts[index - 1]?.[0] && name),
+    el("dt", null, name !== told[index - 1]?.[0] && name),
     el("dd", null, shorten(text, LONGEST_BRIEFED)),
   ];
   const line = (text, index) =>
@@ -254,7 +284,7 @@ function briefing({ facts, diff, diff_is_cut: isCut }) {
       new Text("\n"),
     );
   return [
-    el("dl.facts.briefing", null, facts.map(fact)),
+    el("dl.facts.briefing", null, told.map(fact)),
     diff.length > 0 && el("pre.difference", null, diff.map(line)),
     isCut && el("p.muted", null, "The rest is in the text below."),
   ];

@@ -2,10 +2,10 @@
 
 import { debounced, el, fill } from "../common/dom.js";
 import { badge, code, heading, notice } from "../common/parts.js";
-import { linkTo } from "../common/route.js";
 import { countOf } from "../common/text.js";
 import { get, post } from "./api.js";
 import { Editor, explain } from "./editor.js";
+import { describeOutcome, ending, waitingNotice } from "./errands.js";
 import { Review } from "./review.js";
 import { asker, replayPanel, trialPanel } from "./trials.js";
 
@@ -17,9 +17,10 @@ export function studioView(live) {
     el(".problems", { id: "problems", "aria-live": "polite" }),
     el("div"),
   ];
+  const staleness = el("div");
   const unsaved = el("span.badge.warn", { hidden: true }, "not saved");
   const saveButton = el("button.primary.small", { onclick: save, disabled: true }, "Save");
-  const revertButton = el("button.small", { onclick: open }, "Revert");
+  const revertButton = el("button.small", { onclick: revert }, "Revert");
   const element = el(
     "section",
     { onkeydown: saveByKey },
@@ -28,6 +29,7 @@ export function studioView(live) {
       "Edit it, see what the edit would do, then save. An approver signs for each save.",
     ),
     feedback,
+    staleness,
     el(
       ".studio",
       null,
@@ -45,6 +47,7 @@ export function studioView(live) {
   let valid = false;
   /** The save that waits for a signature: its ticket, and the server's time then. */
   let held = null;
+  let stamp = null;
 
   const check = asker(
     () => post("policy/check", { text: editor.text }),
@@ -78,49 +81,58 @@ export function studioView(live) {
     drawButtons();
   }
 
-  async function open() {
+  function revert() {
     if (isEdited() && !confirm("Drop your edit, and load the file again?")) return;
-    saved = {};
+    tell();
+    load({ dropEdit: true });
+  }
+
+  async function load({ dropEdit }) {
+    stamp = live.state.policy;
     try {
       const opened = await get("policy");
+      if (held || (!dropEdit && opened.base === saved?.base)) return fill(staleness);
+      if (isEdited() && !dropEdit) {
+        const advice = "Your edit began from the old one. Copy it, and choose Revert.";
+        fill(staleness, notice("warn", `The file has changed on disk. ${advice}`));
+        return replay.refresh();
+      }
       editor.text = opened.text;
       saved = { text: editor.text, base: opened.base };
+      fill(staleness);
       fill(file, opened.file);
       trial.startIn(opened.cwd);
-      tell();
+      if (opened.held) {
+        editor.text = opened.held.text;
+        conclude(opened.held, editor.text);
+      }
       check();
     } catch (error) {
-      tell(notice("bad", error.message));
+      fill(staleness, notice("bad", error.message));
     }
   }
 
   async function save() {
     const text = editor.text;
-    held = null;
     saveButton.disabled = true;
     try {
-      const answer = await post("policy/save", { text, base: saved.base });
-      if (answer.ticket) {
-        held = answer;
-        tell(
-          notice(
-            "warn",
-            "Not saved yet. Approve the change below, or in a terminal, and keep this page open.",
-          ),
-          new Review(live, answer.ticket).element,
-        );
-      } else {
-        saved = { text, base: answer.base };
-        const record = el(
-          "a",
-          { href: linkTo({ view: "timeline", record: answer.seq }) },
-          "See the record",
-        );
-        tell(notice("good", "Saved and sealed. It counts from the next action. ", record));
-      }
+      await conclude(await post("policy/save", { text, base: saved.base }), text);
     } catch (error) {
       tell(notice("bad", error.message));
     }
+  }
+
+  async function conclude(answer, text) {
+    if (answer.ticket) {
+      held = answer;
+      tell(waitingNotice("Not saved yet.", held.ticket), new Review(live, held.ticket).element);
+    }
+    const outcome = held ? await ending(live, held) : answer;
+    held = null;
+    if (!outcome.error) saved = { text, base: outcome.base };
+    tell(describeOutcome(outcome));
+    replay.refresh();
+    load({ dropEdit: false });
   }
 
   function saveByKey(event) {
@@ -129,16 +141,14 @@ export function studioView(live) {
     saveButton.click();
   }
 
-  // However the ticket is answered, sending the same save again finds out how.
-  live.addEventListener("change", () => held && live.isSettled(held.ticket, held.now) && save());
-  addEventListener("beforeunload", (event) => isEdited() && event.preventDefault());
+  addEventListener("beforeunload", (event) => isEdited() && !held && event.preventDefault());
 
   return {
     name: "policy",
     label: "Policy",
     apart: true,
     element,
-    update: () => saved === null && open(),
+    update: () => stamp !== live.state.policy && load({ dropEdit: false }),
   };
 }
 

@@ -1,6 +1,7 @@
-// The verifier: hashes, links, signatures, key rotations and details. It touches no page.
+// The verifier: hashes, links, signatures, key rotations, details and approvals. It touches no page.
 
 import { fromHex, sha256, utf8 } from "../common/bytes.js";
+import { Approvals } from "./approvals.js";
 import { importKey, parseKey } from "./keys.js";
 import { Broken, readBody, readStrictly } from "./records.js";
 
@@ -17,6 +18,7 @@ export class Chain {
   erased = 0;
   /** The records whose detail is missing, with no `erased` record to account for it. */
   withheld = new Set();
+  approvals = new Approvals();
   #signer;
   #usedKeys = new Set();
 
@@ -32,7 +34,7 @@ export class Chain {
     for (const result of await Promise.allSettled(opened)) {
       try {
         if (result.status === "rejected") throw result.reason;
-        this.#follow(result.value);
+        await this.#follow(result.value);
       } catch (error) {
         if (!(error instanceof Broken)) throw error;
         this.problem = error.message;
@@ -72,7 +74,7 @@ export class Chain {
     this.#signer = { did, key: importKey(did) };
   }
 
-  #follow({ record, body, signer, signed }) {
+  async #follow({ record, body, signer, signed }) {
     const seq = this.checked;
     if (body.seq !== seq) {
       throw new Broken(`it is missing or out of order: record ${body.seq} is in its place`);
@@ -83,6 +85,7 @@ export class Chain {
     if (seq === 0) checkOpening(body, this.firstKey);
     if (!signed) throw new Broken(`the signature was not made by ${signer.did}`);
     if (seq > 0 && body.ledger !== this.ledger) throw new Broken("it belongs to another ledger");
+    await this.approvals.follow(record, body);
     if (body.kind === "erased") this.#erase(body.data.records, seq);
     if (body.kind === "rotated") this.rotations++;
     if (record.detail === null && body.detail_hash !== null) this.withheld.add(seq);

@@ -29,8 +29,9 @@ export class Ledger extends EventTarget {
   #bySeq = new Map();
   #holds = new Map();
 
-  constructor(embeddedKey = null, { local = false } = {}) {
+  constructor(embeddedKey = null, { local = false, openedFile = false } = {}) {
     super();
+    this.isOpenedFile = openedFile;
     this.#local = local;
     this.#embeddedKey = embeddedKey;
   }

@@ -7,12 +7,16 @@ import { day, number, time } from "../common/text.js";
 
 const PAGE = 50;
 
-/** `rows` are oldest first. Unless a page is named, it is the one with the chosen row. */
-export function list(ledger, rows, chosen, namedPage) {
-  const pages = Math.ceil(rows.length / PAGE);
+/** Unless a page is named, it is the one with the chosen row. */
+export function pageOf(rows, chosen, namedPage) {
   const chosenAt = rows.lastIndexOf(chosen);
   const ownPage = chosenAt < 0 ? 1 : Math.floor((rows.length - 1 - chosenAt) / PAGE) + 1;
-  const page = Math.max(1, Math.min(namedPage || ownPage, pages));
+  return Math.max(1, Math.min(namedPage || ownPage, Math.ceil(rows.length / PAGE)));
+}
+
+/** `rows` are oldest first. */
+export function list(ledger, rows, chosen, page) {
+  const pages = Math.ceil(rows.length / PAGE);
   const end = rows.length - (page - 1) * PAGE;
   const shown = rows.slice(Math.max(0, end - PAGE), end).reverse();
   const items = shown.map((row, index) => [

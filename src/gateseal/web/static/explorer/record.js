@@ -2,7 +2,7 @@
 
 import { el, fill } from "../common/dom.js";
 import { badge, block, code, copyButton, empty, facts, notice } from "../common/parts.js";
-import { linkTo, linkWith } from "../common/route.js";
+import { linkTo } from "../common/route.js";
 import { asText, dayAndTime, sentence, shorten } from "../common/text.js";
 import { readLoosely } from "./records.js";
 import { story } from "./story.js";
@@ -13,7 +13,7 @@ export function recordPanel() {
   const element = el("article.record.card", { tabindex: -1, "aria-label": "Record", hidden: true });
   let shown = { chosen: null };
 
-  function update(ledger, chosen, row) {
+  function update(ledger, chosen, row, closed) {
     const state =
       row &&
       String([ledger.verdict, (row.root.related ?? [row]).map((each) => ledger.standingOf(each))]);
@@ -27,6 +27,7 @@ export function recordPanel() {
       fill(element, row ? contents(ledger, row) : missing(ledger, chosen));
       if (moved || !before.row) reveal();
     }
+    element.querySelector("[data-focus=close]")?.setAttribute("href", closed);
   }
 
   function reveal() {
@@ -40,8 +41,7 @@ export function recordPanel() {
   return { element, update };
 }
 
-const closeLink = () =>
-  el("a.button.small", { href: linkWith({ record: null }), "data-focus": "close" }, "Close");
+const closeLink = () => el("a.button.small", { "data-focus": "close" }, "Close");
 
 function missing(ledger, chosen) {
   if (ledger.verdict === "checking") return empty("plain", "Opening the ledger");

@@ -2,7 +2,7 @@
 
 import { asObject, isObject } from "../common/text.js";
 
-const isText = (value) => typeof value === "string" && value.isWellFormed();
+export const isText = (value) => typeof value === "string" && value.isWellFormed();
 const isTextOrNull = (value) => value === null || isText(value);
 
 const RECORD = { canonical: isText, hash: isText, signature: isText, detail: isTextOrNull };
@@ -19,6 +19,10 @@ const BODY = {
 
 /** What is wrong with a record, worded to follow "Record 7:". */
 export class Broken extends Error {}
+
+export function need(condition, problem) {
+  if (!condition) throw new Broken(problem);
+}
 
 export function readStrictly(line) {
   const record = parse(line);
@@ -60,13 +64,19 @@ function parse(text) {
   }
 }
 
-function hasShape(value, shape) {
+export function hasShape(value, shape) {
   const names = Object.keys(shape);
   return (
     isObject(value) &&
     Object.keys(value).length === names.length &&
     names.every((name) => shape[name](value[name]))
   );
+}
+
+/** JSON in which no object has a key twice, or null. */
+export function parseUnambiguous(text) {
+  const value = parse(text);
+  return value && countMembers(text) === countMembers(JSON.stringify(value)) ? value : null;
 }
 
 /** Colons outside strings. `JSON.parse` keeps the last of two equal keys, and says nothing. */
@@ -80,7 +90,7 @@ function countMembers(json) {
 }
 
 /** RFC 8785, within the format's limits: ASCII keys, and safe integers for numbers. */
-function canonicalForm(value, depth = 0) {
+export function canonicalForm(value, depth = 0) {
   const inner = (member) => canonicalForm(member, depth + 1);
   const names = isObject(value) ? Object.keys(value).sort() : [];
   if (

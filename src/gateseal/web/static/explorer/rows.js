@@ -15,7 +15,7 @@ export const WHY_WITHDRAWN = new Map([
   ["allowed", "it is now allowed without asking"],
   ["outdated", "the commits that it would push have changed"],
 ]);
-const WAIVER_ID_LENGTH = 12;
+export const WAIVER_ID_LENGTH = 12;
 const LONGEST_SUMMARY = 300;
 
 export function toRow(line, position) {

@@ -2,7 +2,7 @@
 
 import { el, fill, refill } from "../common/dom.js";
 import { icon, notice } from "../common/parts.js";
-import { go, linkTo, route } from "../common/route.js";
+import { go, linkTo, linkWith, route } from "../common/route.js";
 import { parseKey } from "./keys.js";
 import { Ledger } from "./ledger.js";
 import { fileLines } from "./sources.js";
@@ -13,7 +13,10 @@ import { drawVerdict } from "./verdict.js";
 export class Shell {
   #views;
   #own;
+  #usualKey;
+  /** Another export, and its file's name. */
   #opened = null;
+  #complaint = null;
   #tabs = el("nav.tabs", { "aria-label": "Views" });
   #verdict = el("div", { role: "status" });
   #fileNotice = el("div");
@@ -22,7 +25,8 @@ export class Shell {
   alerts = el("div");
   current = null;
 
-  constructor(views, ledger) {
+  constructor(views, ledger, usualKey = () => null) {
+    this.#usualKey = usualKey;
     this.#views = views;
     const picker = el("input", { type: "file", hidden: true, onchange: () => this.#pick(picker) });
     const main = el("main.width", { tabindex: -1 }, this.alerts, this.#fileNotice, this.#stage);
@@ -55,7 +59,7 @@ export class Shell {
   }
 
   get ledger() {
-    return this.#opened ?? this.#own;
+    return route().get("export") === this.#opened?.name ? this.#opened.ledger : this.#own;
   }
 
   /** Make this the page's own ledger. */
@@ -65,8 +69,9 @@ export class Shell {
   }
 
   draw() {
-    const parameters = route();
-    this.ledger.trust(parseKey((parameters.get("key") ?? "").trim()));
+    const parameters = this.#parameters();
+    this.ledger.trust(parseKey(parameters.get("key").trim()));
+    this.#drawFileNotice();
     const name = parameters.get("view") ?? (parameters.has("record") ? "timeline" : null);
     const view = this.#views.find((each) => each.name === name) ?? this.#views[0];
     if (view !== this.current) {
@@ -85,11 +90,39 @@ export class Shell {
     view.update(this.ledger, parameters);
   }
 
+  /** The route as it applies to the ledger on show. `key` is the one to check that against. */
+  #parameters() {
+    const parameters = route();
+    const isOwn = this.ledger === this.#own;
+    if (isOwn && parameters.has("export")) parameters.delete("record");
+    const theirs = !isOwn && parameters.get("export_key");
+    parameters.set("key", theirs || parameters.get("key") || this.#usualKey() || "");
+    return parameters;
+  }
+
+  #drawFileNotice() {
+    const name = route().get("export");
+    const isOpen = this.ledger !== this.#own;
+    const about = isOpen
+      ? ["Showing the export", el("strong", null, name)]
+      : ["This link is for the export", el("strong", null, name), "Open that file to follow it."];
+    const close = el(
+      "button.small",
+      { onclick: () => this.#close() },
+      isOpen ? "Close it" : "Stay with this ledger",
+    );
+    refill(
+      this.#fileNotice,
+      this.#complaint && notice("bad", this.#complaint),
+      name !== null && notice(isOpen ? "plain" : "warn", el(".inline", null, about, close)),
+    );
+  }
+
   #watch(ledger) {
     ledger.addEventListener("change", () => ledger === this.ledger && this.draw());
     ledger.addEventListener(
       "progress",
-      () => ledger === this.ledger && drawVerdict(this.#verdict, ledger, route()),
+      () => ledger === this.ledger && drawVerdict(this.#verdict, ledger, this.#parameters()),
     );
     return ledger;
   }
@@ -101,33 +134,26 @@ export class Shell {
 
   async #open(file) {
     if (!file) return;
-    const ledger = this.#watch(new Ledger());
+    const ledger = this.#watch(new Ledger(null, { openedFile: true }));
     try {
       const lines = await fileLines(file);
-      const close = el("button.small", { onclick: () => this.#switchTo(null) }, "Close it");
-      this.#switchTo(
-        ledger,
-        notice(
-          "plain",
-          el(".inline", null, "Showing the export", el("strong", null, file.name), close),
-        ),
-      );
+      const isLinkedTo = route().get("export") === file.name && this.ledger === this.#own;
+      this.#opened = { ledger, name: file.name };
+      this.#complaint = null;
+      go(isLinkedTo ? linkWith({}) : linkTo({ view: "timeline", export: file.name, export_key: null }));
+      this.draw();
       await ledger.append(lines);
     } catch (error) {
       // The verdict on show must not be taken for a verdict on this file.
       const cause = error instanceof TypeError ? "it is not valid text" : error.message;
-      const complaint = notice(
-        "bad",
-        `${file.name} was not opened: ${cause}. The verdict above is not about that file.`,
-      );
-      this.#switchTo(null, complaint);
+      this.#close(`${file.name} was not opened: ${cause}. The verdict above is not about that file.`);
     }
   }
 
-  #switchTo(ledger, message) {
-    this.#opened = ledger;
-    fill(this.#fileNotice, message);
-    go(linkTo({ view: "timeline" }));
+  #close(complaint = null) {
+    this.#opened = null;
+    this.#complaint = complaint;
+    go(linkTo({ view: "timeline", export: null, export_key: null }));
     this.draw();
   }
 

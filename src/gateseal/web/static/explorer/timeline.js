@@ -6,7 +6,7 @@ import { go, linkTo, linkWith, replace } from "../common/route.js";
 import { dayAndTime, number, shorten } from "../common/text.js";
 import { chart } from "./chart.js";
 import { FILTERS, GROUPS, select } from "./filters.js";
-import { list } from "./list.js";
+import { list, pageOf } from "./list.js";
 import { recordPanel } from "./record.js";
 
 const MOST_CHOICES = 200;
@@ -40,7 +40,7 @@ export function timelineView() {
     "section.timeline",
     {
       onkeydown: (event) =>
-        event.key === "Escape" && event.target !== search && go(linkWith({ record: null })),
+        event.key === "Escape" && event.target !== search && go(closed),
     },
     el("h1.unseen", null, "Timeline"),
     toolbar,
@@ -48,6 +48,8 @@ export function timelineView() {
     el(".split", null, el(".records", null, figure, rows), panel.element),
   );
   let last = {};
+  /** The link that closes the record, and leaves the list where it is. */
+  let closed;
 
   function update(ledger, parameters) {
     const question = JSON.stringify([
@@ -74,13 +76,10 @@ export function timelineView() {
     const chosen = parameters.get("record");
     element.classList.toggle("reading", chosen !== null);
     const row = /^\d+$/.test(chosen) ? ledger.rows[chosen] : undefined;
-    refill(
-      rows,
-      last.rows.length
-        ? list(ledger, last.rows, row, parseInt(parameters.get("page")))
-        : nothing(ledger),
-    );
-    panel.update(ledger, chosen, row);
+    const page = pageOf(last.rows, row, parseInt(parameters.get("page")));
+    closed = linkWith({ record: null, page: page > 1 ? page : null });
+    refill(rows, last.rows.length ? list(ledger, last.rows, row, page) : nothing(ledger));
+    panel.update(ledger, chosen, row, closed);
   }
 
   return { name: "timeline", label: "Timeline", element, update };

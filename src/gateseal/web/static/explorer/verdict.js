@@ -15,16 +15,16 @@ function verdictOf(ledger, parameters) {
   switch (ledger.verdict) {
     case "verified":
       return [
-        "good",
-        "Ledger verified:",
-        `${countOf(chain.checked, "record")}, against the key that you gave.`,
+        chain.withheld.size ? "warn" : "good",
+        chain.withheld.size ? "Ledger verified, but not whole:" : "Ledger verified:",
+        `${countOf(chain.checked, "record")}, against the key that you gave.${absences(chain)}`,
         more("What this proves"),
       ];
     case "unpinned": {
       const why = parameters.get("key")
-        ? `The key in the link ${NOT_A_KEY}`
+        ? `The key that you gave ${NOT_A_KEY}`
         : "It agrees with its own key, as a forgery would.";
-      return ["warn", "This ledger is self-consistent.", why, more("Give a key that you trust")];
+      return ["warn", "This ledger is self-consistent.", why + absences(chain), more("Give a key that you trust")];
     }
     case "broken": {
       if (ledger.failure) return ["bad", "Cannot be checked:", `${ledger.failure}.`, more("More")];
@@ -39,6 +39,14 @@ function verdictOf(ledger, parameters) {
         null,
       ];
   }
+}
+
+function absences({ withheld, erased }) {
+  const told = [
+    withheld.size && ` ${countOf(withheld.size, "detail")} withheld, with no record of an erasure.`,
+    erased && ` ${countOf(erased, "detail")} erased, as the ledger says.`,
+  ];
+  return told.filter(Boolean).join("");
 }
 
 export function drawVerdict(element, ledger, parameters) {
@@ -63,11 +71,13 @@ export function verificationView() {
   const key = exactInput({ id: "key", placeholder: "did:key:z6Mk…" });
   const [complaint, findings] = [el("div"), el("div")];
 
+  let isAnExport = false;
+
   function pin() {
     const text = key.value.trim();
     const refused = text !== "" && parseKey(text) === null;
     fill(complaint, refused && notice("bad", `That ${NOT_A_KEY}`));
-    if (!refused) go(linkWith({ key: text }));
+    go(linkWith({ [isAnExport ? "export_key" : "key"]: text }));
   }
 
   const card = (title, ...content) => el(".card.padded", null, el("h2", null, title), content);
@@ -107,13 +117,15 @@ export function verificationView() {
           "Every record matches its hash, and links to the one before it.",
           "Every record is signed by that key, or by one that it handed over to.",
           "Every detail that is here is the one that was sealed.",
+          "Every grant, waiver and change of approvers is signed by an approver who was enrolled then.",
+          "Every grant was spent at most once, and every grant and waiver was used in its time.",
         ),
       ),
       card(
         "What is not",
         points(
           [
-            "Approvers' signatures, and that each grant was spent once and in time. ",
+            "That a released action is the one in its proposal, or is within its waiver's terms. ",
             code("gateseal verify"),
             " checks those.",
           ],
@@ -128,6 +140,7 @@ export function verificationView() {
   function update(ledger, parameters) {
     if (pinned !== parameters.get("key")) key.value = pinned = parameters.get("key");
     const { chain } = ledger;
+    isAnExport = ledger.isOpenedFile;
     const known = chain && ledger.verdict !== "checking";
     fill(
       findings,
@@ -137,6 +150,9 @@ export function verificationView() {
             [ledger.trustedKey ? "Your key" : "Its own key", code(chain.firstKey)],
             ["Ledger", chain.ledger && code(chain.ledger)],
             ["Last good hash", chain.head && code(chain.head)],
+            ["Approvers on trust", chain.approvals.onTrust.join("\n")],
+            ["Released by a grant", number(chain.approvals.releasedByGrant)],
+            ["Released under a waiver", number(chain.approvals.releasedUnderWaiver)],
             ["Key rotations", number(chain.rotations)],
             ["Details", `${number(chain.erased)} erased, ${number(chain.withheld.size)} withheld`],
           ])
