@@ -37,9 +37,13 @@ INTERACTIONS = {
     "search, many matches": "q=git",
     "search, one match": "q=call-4242x",
     "filter by decision": "show=deny",
-    "all records": "view=timeline",
+    "all actions": "view=timeline",
+    "all records": "rows=records",
+    "one path": "path=src/cart.ts",
+    "one state": "state=failed",
+    "overview": "view=overview",
     "open a record": "record=500",
-    "turn the page": "page=7",
+    "turn the page": "view=timeline&page=7",
     "sessions": "view=sessions",
     "one session": "session=session-3",
 }
@@ -116,7 +120,7 @@ def main() -> None:
         page = browser.new_page(viewport=DESKTOP)
         page.set_default_timeout(600_000)
         started = time.perf_counter()
-        page.goto(f"{page_file.as_uri()}#key={did}")
+        page.goto(f"{page_file.as_uri()}#key={did}&rows=records")
         page.wait_for_selector(".row")
         first_rows = time.perf_counter() - started
         page.get_by_text(f"1\u201350 of {size:,}").wait_for()

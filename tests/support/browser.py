@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 
+from gateseal.gate import Caller
 from support import GATESEAL
 
 PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
@@ -78,6 +79,13 @@ def approve_on(page, word=None):
     page.fill("[name=word]", word or asked_word(question, text))
     page.get_by_role("button", name="Approve with passkey").click()
     return text
+
+
+def held_at_once(gate, tool, input, **more):
+    """The ticket of a call that does not wait, as any other would while a page is open."""
+    answer = gate._keeper.admit(gate._action(tool, input, more), Caller(patience=0))
+    assert answer.decision == "ask", answer.message
+    return answer.ticket
 
 
 class RunningConsole:

@@ -1,6 +1,6 @@
 import pytest
 
-from gateseal import Gate, Held
+from gateseal import Gate
 from support import needs_a_real_program
 from support.browser import (
     CHROMIUM,
@@ -9,6 +9,7 @@ from support.browser import (
     add_authenticator,
     chromium,
     create_passkey,
+    held_at_once,
 )
 
 
@@ -60,9 +61,7 @@ def hold(gate):
     """Have a command held, and return its ticket."""
 
     def held(command="git push --force origin main", **more):
-        with pytest.raises(Held) as stopped:
-            gate.enforce("Bash", {"command": command}, **more)
-        return stopped.value.ticket
+        return held_at_once(gate, "Bash", {"command": command}, **more)
 
     return held
 
@@ -81,3 +80,12 @@ def device(page, console):
     create_passkey(page, "laptop")
     page.get_by_text("laptop is enrolled").wait_for()
     return authenticator
+
+
+@pytest.fixture
+def export(cli, project):
+    def exported(*options):
+        cli("export", "--format", "html", "--out", project / "ledger.html", *options)
+        return (project / "ledger.html").as_uri()
+
+    return exported

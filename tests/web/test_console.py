@@ -24,12 +24,14 @@ from support.browser import (
     approve_on,
     asked_word,
     create_passkey,
+    held_at_once,
     open_tab,
     verdict_of,
 )
 from support.rig import repository
 from support.terminal import PASSPHRASE, Terminal, enrol
 from support.tls_proxy import TlsProxy
+from support.undo import Agent
 
 PUSH = "git push --force origin main"
 HOSTILE = "npm publish # </script><img src=x onerror=alert(1)> \u202egnp.exe \x1b[2J\nrule: none"
@@ -51,23 +53,23 @@ def kinds(cli):
 
 
 def test_a_held_action_is_approved_with_a_passkey_runs_once_and_verifies_offline(
-    page, device, gate, cli, project, console
+    page, device, gate, hold, cli, project, console
 ):
     home = Home()
-    open_tab(page, "Approvals")
+    open_tab(page, "Sessions")
     wait_until(home.store.has_listener)
     with ThreadPoolExecutor() as agent:
         waiting = agent.submit(gate.enforce, "Bash", {"command": PUSH})
+        page.wait_for_selector(".tabs .count")
+        open_tab(page, "Approvals")
         shown = approve_on(page)
         heading(page, "Approved")
-        with waiting.result(60) as permit:
+        with waiting.result(60):
             pass
 
     open_tab(page, "Timeline")
-    wait_until(lambda: not home.store.has_listener())
-    with pytest.raises(Held):
-        gate.enforce("Bash", {"command": PUSH})
-    page.click(f"[data-focus=row-{permit.seq}]")
+    hold()
+    page.locator(".row", has_text="by approval").click()
     page.get_by_text("Approved by laptop with a passkey").wait_for()
     assert verdict_of(page) == "verified"
     assert console.token not in page.url
@@ -120,7 +122,6 @@ def test_an_assertion_is_good_once_and_for_its_own_proposal(page, device, consol
     heading(page, "Approved")
     genuine = sent.value.post_data_json
     open_tab(page, "Sessions")
-    wait_until(lambda: not Home().store.has_listener())
     gate.enforce("Bash", {"command": PUSH})
 
     console.post("tickets/approve", 400, **genuine)
@@ -142,7 +143,7 @@ def test_a_page_without_the_token_or_from_another_origin_gets_nothing(page, cons
     page.goto(console.origin)
     heading(page, "This page needs its link")
     assert "git push" not in page.content()
-    page.goto(console.link)
+    page.goto(f"{console.link}&view=approvals")
     page.wait_for_selector(".proposal")
 
     # A page from another port of localhost, such as an agent's own server.
@@ -164,14 +165,14 @@ def test_a_page_without_the_token_or_from_another_origin_gets_nothing(page, cons
 
 def test_a_stale_link_does_not_replace_a_good_one(page, console, hold):
     hold()
-    page.goto(console.link)
+    page.goto(f"{console.link}&view=approvals")
     page.wait_for_selector(".proposal")
     page.goto("about:blank")
     page.goto(f"{console.origin}/#token=stale")
     heading(page, "This page needs its link")
     page.goto("about:blank")
 
-    page.goto(console.origin)
+    page.goto(f"{console.origin}/#view=approvals")
     page.wait_for_selector(".proposal")
 
 
@@ -193,7 +194,7 @@ def test_a_wrong_word_or_an_unverified_user_approves_nothing(page, device, hold,
 
 def test_a_proposal_is_shown_as_its_exact_bytes_and_can_be_rejected(page, console, gate, hold):
     ticket = hold(HOSTILE)
-    page.goto(console.link)
+    page.goto(f"{console.link}&view=approvals")
 
     assert page.text_content(".proposal") == Desk(Home()).fetch(ticket).proposal.text
     assert page.locator("img").count() == 0
@@ -207,28 +208,37 @@ def test_a_proposal_is_shown_as_its_exact_bytes_and_can_be_rejected(page, consol
 
 def test_the_page_follows_what_happens_elsewhere(page, console, hold, cli):
     first, second = hold(), hold("npm publish")
-    page.goto(console.link)
+    page.goto(f"{console.link}&view=approvals")
     page.wait_for_selector(".proposal")
     cli("reject", first)
     heading(page, "This ticket is not waiting")
     cli("reject", second)
     page.wait_for_selector(".queue:empty", state="attached")
-    with ThreadPoolExecutor() as agent:
-        waiting = agent.submit(hold, "git push -f origin master")
-        try:
-            page.locator(".proposal", has_text="origin master").wait_for()
-        finally:
-            open_tab(page, "Timeline")
-        waiting.result()  # with nobody listening any more, the call stops waiting
+    hold("git push -f origin master")
+    page.locator(".proposal", has_text="origin master").wait_for()
 
+    open_tab(page, "Timeline")
     page.locator(".row", has_text="npm publish").first.wait_for()
     cli("erase", "2-3")
-    page.get_by_text("(detail erased or withheld)").first.wait_for()
+    page.get_by_text("(detail erased)").first.wait_for()
     assert "npm publish" not in page.text_content("main")
     assert verdict_of(page) == "verified"
 
     console.stop()
     page.get_by_text("This page is not live").wait_for()
+
+
+def test_a_call_stops_waiting_once_no_page_is_open(page, console, gate):
+    page.goto(console.link)
+    wait_until(Home().store.has_listener)
+    with ThreadPoolExecutor() as agent:
+        waiting = agent.submit(gate.enforce, "Bash", {"command": PUSH})
+        try:
+            page.get_by_role("region", name="Waiting for you").get_by_text(PUSH).click()
+            page.get_by_text("Its caller is waiting").wait_for()
+        finally:
+            page.goto("about:blank")
+        assert isinstance(waiting.exception(60), Held)
 
 
 def test_a_detail_that_went_missing_breaks_the_live_ledger(page, console, hold, gate_home, cli):
@@ -299,7 +309,15 @@ def test_a_phone_approves_through_the_users_own_proxy(new_page, gate, hold, cli,
         phone.goto(f"{proxy.origin}/#ticket={hold()}")
         assert PUSH in approve_on(phone)
         heading(phone, "Approved")
-        for view in ("Approvals", "Timeline", "Sessions", "Policy", "Approvers", "Verification"):
+        for view in (
+            "Overview",
+            "Approvals",
+            "Timeline",
+            "Sessions",
+            "Policy",
+            "Approvers",
+            "Verification",
+        ):
             open_tab(phone, view)
             heading(phone, view)
             assert phone.evaluate("document.documentElement.scrollWidth <= innerWidth"), view
@@ -360,9 +378,25 @@ def write(gate, path):
 
 
 def held_write(gate, path):
-    with pytest.raises(Held) as held:
-        write(gate, path)
-    return held.value.ticket
+    return held_at_once(gate, "Write", {"file_path": str(path), "content": "one\ntwo\n"})
+
+
+def test_a_replay_counts_a_hold_and_its_release_as_one_action(
+    page, console, gate, approver, user_home
+):
+    file = repository(user_home / "lib") / "a"
+    for _ in range(2):
+        ticket = held_write(gate, file)
+        exception = approver.desk.fetch(ticket).ticket.exception
+        approver.approve(ticket)
+        write(gate, file)
+    for number in range(5):
+        gate.enforce("Bash", {"command": f"echo {number}"})
+    page.goto(f"{console.link}&view=policy")
+    page.get_by_text("None of 7 past actions").wait_for()
+
+    page.fill("textarea", f"{page.input_value('textarea')}\n{exception}")
+    page.get_by_text("2 of 7 past actions").wait_for()
 
 
 def test_a_waiver_is_signed_as_shown_used_listed_and_revoked(page, device, gate, cli, user_home):
@@ -387,10 +421,10 @@ def test_a_waiver_is_signed_as_shown_used_listed_and_revoked(page, device, gate,
     page.get_by_role("button", name="Revoke").click()
     page.get_by_text(f"Revoked {waiver['id']}").wait_for()
     open_tab(page, "Timeline")
-    wait_until(lambda: not Home().store.has_listener())
     held_write(gate, lib / "d")
     assert cli.json("verify")["ok"]
 
+    page.get_by_label("Every record").check()
     seqs = {record["kind"]: record["seq"] for record in cli.records()}
     for seq, told in (
         (released, f"Waiver {waiver['id']} was signed by laptop with a passkey"),
@@ -525,3 +559,35 @@ def test_a_console_restarted_on_another_home_raises_no_alarm(page, console, user
         page.get_by_text(other.ledger).wait_for()
         assert verdict_of(page) == "verified"
         assert "key=" not in page.url
+
+
+def test_an_undo_is_signed_for_and_does_only_what_was_shown(page, device, project, cli):
+    def ask_for_an_undo():
+        page.get_by_role("button", name="Plan an undo").click()
+        assert f"revert {notes}" in page.text_content(".undoing .block")
+        page.get_by_role("button", name="Undo", exact=True).click()
+        page.wait_for_selector(".proposal")
+
+    token = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hJ3kL6"
+    (notes := repository(project) / "notes.txt").write_text("old\n")
+    Agent(project).script(f"echo new > notes.txt; echo {token} > added.txt")
+    open_tab(page, "Overview")
+    page.get_by_role("link", name="Diffs and undo").click()
+    assert page.text_content(".difference [data-role=removed]") == "-old\n"
+    assert token not in page.text_content("main")
+
+    ask_for_an_undo()
+    notes.write_text("by hand\n")
+    approve_on(page)
+    page.locator(".undoing > .notice", has_text="have changed since you asked").wait_for()
+    assert (project / "added.txt").exists()
+
+    notes.write_text("new\n")
+    ask_for_an_undo()
+    assert notes.read_text() == "new\n"
+    approve_on(page)
+    page.locator(".undoing > .notice", has_text="Undone and sealed").wait_for()
+    assert notes.read_text() == "old\n"
+    assert not (project / "added.txt").exists()
+    assert kinds(cli).count("undone") == 1
+    assert cli.json("verify")["released_by_grant"] == 2

@@ -34,15 +34,6 @@ DROP = """([name, encoded]) => {
 
 
 @pytest.fixture
-def export(cli, project):
-    def exported(*options):
-        cli("export", "--format", "html", "--out", project / "ledger.html", *options)
-        return (project / "ledger.html").as_uri()
-
-    return exported
-
-
-@pytest.fixture
 def key(gate):
     return Home().first_key
 
@@ -273,7 +264,7 @@ def test_markup_and_hidden_characters_stay_text(page, gate, key, export):
     gate.enforce("<img src=x>\u202e", {HOSTILE: [HOSTILE]})
     url = export()
 
-    for place in ("view=sessions", "record=3", "record=2"):
+    for place in ("view=overview", "view=sessions", "record=3", "record=2"):
         page.goto(f"{url}#key={key.did}&{place}")
         assert verdict_of(page) == "verified"
         assert page.locator("img, #app script").count() == 0
@@ -296,6 +287,9 @@ def test_no_shape_of_record_stops_the_page_from_showing_it(page, tmp_path):
         "summary",
         "session",
         "tool",
+        "changed",
+        "hosts",
+        "project",
     ]
     for odd in (None, 1, "constructor", [None, {"effect": 1}], {"input": 1, "toString": 1}):
         ledger.add("decided", {"decision": "ask"}, dict.fromkeys(told, odd))
@@ -310,6 +304,8 @@ def test_no_shape_of_record_stops_the_page_from_showing_it(page, tmp_path):
         page.get_by_role("heading", name=f"Record {seq}", exact=True).wait_for()
     open_tab(page, "Sessions")
     page.wait_for_selector(".sessions a")
+    open_tab(page, "Overview")
+    page.wait_for_selector(".night")
 
 
 def test_a_record_tells_its_story(new_page, gate, hold, approver, export):
@@ -361,7 +357,7 @@ def test_an_ingested_call_that_the_gate_never_saw_is_a_warning(page, gate, expor
 def test_search_filters_sessions_and_the_chart_work_by_keyboard(page, gate, export):
     run(gate, *(f"echo {number}" for number in range(60)))
     run(gate, "cat ~/.ssh/id_rsa", "grep Needle haystack", session="two")
-    page.goto(export())
+    page.goto(f"{export()}#view=timeline")
     rows(page, 50)
     page.get_by_role("button", name="Older").press("Enter")
     assert "opened" in rows(page, 14)[-1]

@@ -14,6 +14,7 @@ from gateseal.home import Home
 from gateseal.web.guard import parse_origin
 from support.browser import RunningConsole, asked_word
 from support.passkey import SoftPasskey
+from support.undo import Agent
 
 STRICTER = 'extends = "coding"\n[rules.no-ls]\ndecision = "deny"\nwhen = { program = "ls" }\n'
 
@@ -166,6 +167,19 @@ def test_a_signed_save_does_not_overwrite_an_edit_made_meanwhile(console, passke
 
     assert "has changed" in console.post("errands/outcome", ticket=ticket)["error"]
     assert (gate_home / "policy.toml").read_text() == meanwhile
+
+
+def test_the_token_alone_undoes_nothing(console, passkey, project):
+    seq = Agent(project).run("echo kept > notes.txt")
+    for nonsense in ({}, {"seq": seq, "session": "night"}, {"seq": 999}, {"session": "none"}):
+        console.post("changes/undo", 400, **nonsense)
+
+    [ticket] = {console.post("changes/undo", seq=seq)["ticket"] for _ in range(2)}
+    console.post("tickets/reject", ticket=ticket)
+    assert "Nothing was changed" in console.post("errands/outcome", ticket=ticket)["error"]
+    (project / "notes.txt").write_text("by hand\n")
+    assert "1 later edit" in console.post("changes/undo", 400, seq=seq)["error"]
+    assert (project / "notes.txt").read_text() == "by hand\n"
 
 
 def test_a_save_loses_nothing(console, gate_home):

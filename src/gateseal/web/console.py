@@ -24,6 +24,7 @@ from gateseal.home import Home
 from gateseal.policy import PolicySource
 from gateseal.web import approvals, assets, enrolment, studio
 from gateseal.web.approvals import Approvals
+from gateseal.web.changes import Changes, Chosen
 from gateseal.web.enrolment import Enrolment
 from gateseal.web.errands import Errands, Named
 from gateseal.web.guard import Access, Guard, parse_origin
@@ -45,7 +46,12 @@ T = TypeVar("T")
 
 
 def build_app(
-    live: Live, queue: Approvals, roster: Enrolment, policy: Studio, errands: Errands
+    live: Live,
+    queue: Approvals,
+    roster: Enrolment,
+    policy: Studio,
+    changes: Changes,
+    errands: Errands,
 ) -> Starlette:
     page = "".join(assets.page(_HEAD))
 
@@ -77,6 +83,9 @@ def build_app(
         _post("/api/policy/try", studio.Trial, policy.try_action),
         _post("/api/policy/replay", studio.Edit, policy.replay),
         _post("/api/policy/save", studio.Save, policy.save),
+        _post("/api/changes/show", Chosen, changes.show),
+        _post("/api/changes/plan", Chosen, changes.plan),
+        _post("/api/changes/undo", Chosen, changes.undo),
         _post("/api/errands/outcome", Named, errands.outcome),
     ]
     faults = (GatesealError, OSError, ClientDisconnect)
@@ -133,7 +142,9 @@ def serve_console(
     links = [f"{each}/{fragment}" for each in access.origins]
     live = Live(desk, studio.stamp)
     roster = Enrolment(home, access.origins)
-    app = Guard(build_app(live, Approvals(desk), roster, studio, errands), access)
+    app = Guard(
+        build_app(live, Approvals(desk), roster, studio, Changes(home, errands), errands), access
+    )
     try:
         http_server.serve(app, sockets, ready=lambda: announce(links), stopping=live.close)
     finally:

@@ -28,6 +28,7 @@ from gateseal.store.base import Store
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 
+UNDO_TOOL = "gateseal:undo"
 SAVE_TOOL = "gateseal:save-policy"
 """The console's own action, which no policy of the user's judges."""
 
@@ -149,7 +150,7 @@ class Replay:
             if detail is None:
                 self.skipped += is_counted and _CONTINUING.isdisjoint(body.data)
                 continue
-            if detail.action.tool == SAVE_TOOL:
+            if detail.action.tool in (SAVE_TOOL, UNDO_TOOL):
                 continue
             action = detail.action
             call = sha256(strictjson.dumps([action.tool, action.material_input, action.cwd]))

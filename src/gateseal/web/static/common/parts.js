@@ -15,8 +15,10 @@ const ICONS = {
   key: "M8 11a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9zM11.3 12.2L20 3.5M16.5 7l3 3",
 };
 const TONES = new Map([
-  ...["allow", "approved", "waiver"].map((word) => [word, "good"]),
+  ...["allow", "approved", "waiver", "ran", "added"].map((word) => [word, "good"]),
   ...["ask", "lapsed", "refused", "unknown", "drifted", "warning"].map((word) => [word, "warn"]),
+  ["waiting", "warn"],
+  ...["denied", "failed", "deleted"].map((word) => [word, "bad"]),
   ...["deny", "rejected", "ungated", "changed", "unreadable", "error"].map((word) => [word, "bad"]),
 ]);
 

@@ -17,7 +17,9 @@ export function linkWith(changes) {
 
 /** A link to somewhere else. Only the ledger and its key go along. */
 export function linkTo(parameters) {
-  const dropped = [...route().keys()].filter((name) => !LASTING.includes(name)).map((name) => [name, null]);
+  const dropped = [...route().keys()]
+    .filter((name) => !LASTING.includes(name))
+    .map((name) => [name, null]);
   return linkWith({ ...Object.fromEntries(dropped), ...parameters });
 }
 

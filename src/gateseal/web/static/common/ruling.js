@@ -2,19 +2,19 @@
 
 import { el } from "./dom.js";
 import { badge, code } from "./parts.js";
-import { asList, asObject, asText, number } from "./text.js";
+import { asList, asObject, asText, number, relativeTo } from "./text.js";
 
 const MOST_SHOWN = 100;
 const SUBJECTS = new Map(
   Object.entries({ call: "tool", reach: "host", run: "program", launch: "engine" }),
 );
 
-export function effectList(effects) {
+export function effectList(effects, project = "") {
   // Every action has its call. It is worth a line only alone, or with a risk.
   const all = asList(effects).map(asObject);
   const telling = all.filter((effect) => effect.kind !== "call" || effect.risks);
   return list(telling.length ? telling : all, (effect) => [
-    describe(effect),
+    describe(effect, project),
     effect.note && el("p.muted", null, asText(effect.note)),
   ]);
 }
@@ -46,13 +46,13 @@ function list(items, show) {
   );
 }
 
-function describe(effect) {
+function describe(effect, project) {
   return el(
     ".inline",
     null,
     el("span.verb", null, asText(effect.kind)),
     subject(effect)
-      ? code(subject(effect))
+      ? code(relativeTo(project, subject(effect)))
       : el("span.muted", null, `an unknown ${SUBJECTS.get(effect.kind) ?? "path"}`),
     effect.real_path && el("span.muted", null, "really ", code(asText(effect.real_path))),
     effect.recursive && el("span.muted", null, "and everything in it"),

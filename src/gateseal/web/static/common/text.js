@@ -6,10 +6,11 @@ export const HIDDEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u280
 const SHORT_ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 const DAY_AND_TIME = new Intl.DateTimeFormat(undefined, {
   dateStyle: "medium",
-  timeStyle: "medium",
+  timeStyle: "long",
   hourCycle: "h23",
 });
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "full" });
+const ZONE = new Intl.DateTimeFormat(undefined, { timeZoneName: "short" });
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 
 export function escapes(hidden) {
@@ -34,8 +35,11 @@ export const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1
 export const number = (count) => count.toLocaleString("en");
 export const countOf = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const zoneAt = (moment) =>
+  ZONE.formatToParts(moment).find((part) => part.type === "timeZoneName").value;
 export const dayAndTime = (moment) => (Number.isNaN(moment) ? "" : DAY_AND_TIME.format(moment));
-export const day = (moment) => (Number.isNaN(moment) ? "No date" : DAY.format(moment));
+export const day = (moment) =>
+  Number.isNaN(moment) ? "No date" : `${DAY.format(moment)} (${zoneAt(moment)})`;
 export const time = (moment) => (Number.isNaN(moment) ? "" : TIME.format(moment));
 
 export function duration(milliseconds) {

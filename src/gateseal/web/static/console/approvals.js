@@ -86,7 +86,10 @@ function entry(ticket, isChosen, now) {
       ["Target", el("code", null, relativeTo(ticket.project, ticket.summary))],
       ["Effect", ticket.effects.join("; ")],
       ["Rule", ticket.rules.join(", ")],
-      [`${ticket.sessions.length} sessions`, ticket.sessions.length > 1 && ticket.sessions.join(", ")],
+      [
+        `${ticket.sessions.length} sessions`,
+        ticket.sessions.length > 1 && ticket.sessions.join(", "),
+      ],
     ]),
   );
   return el("li", null, link);

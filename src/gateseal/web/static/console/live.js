@@ -14,11 +14,8 @@ export class Live extends EventTarget {
   ledger;
   /** Why the server cannot be heard, for as long as it cannot. */
   trouble = null;
-  #listening = false;
-  #asking = new AbortController();
   #fetching = false;
   #wanted = false;
-  #skew = 0;
 
   constructor(state) {
     super();
@@ -28,7 +25,7 @@ export class Live extends EventTarget {
 
   /** The server's time, which a phone's need not match. */
   get now() {
-    return Date.now() + this.#skew;
+    return this.ledger.now;
   }
 
   /** The approvers that can sign on this page. A passkey works only where it was made. */
@@ -41,29 +38,19 @@ export class Live extends EventTarget {
     return this.state.now > shownAt && !this.state.tickets.some((each) => each.id === ticket);
   }
 
-  /** While this is on, held calls wait for an answer. */
-  listen(listening) {
-    if (listening === this.#listening) return;
-    this.#listening = listening;
-    this.#asking.abort();
-  }
-
   wantLedger() {
     this.#wanted = true;
     this.#catchUp();
   }
 
+  /** Held calls wait for as long as this goes on asking. */
   async follow() {
     for (;;) {
-      const { signal } = (this.#asking = new AbortController());
       const seen = this.trouble ? "" : this.state.version;
       try {
-        this.#take(
-          await get(`state?seen=${seen}${this.#listening ? "&listening" : ""}`, { signal }),
-        );
+        this.#take(await get(`state?seen=${seen}&listening`));
         this.dispatchEvent(new Event("change"));
       } catch (error) {
-        if (signal.aborted) continue;
         this.#report(error);
         await pause(RETRY_MS);
       }
@@ -75,7 +62,7 @@ export class Live extends EventTarget {
     if (this.state && state.key !== this.state.key) return location.reload();
     this.state = state;
     this.trouble = null;
-    this.#skew = state.now - Date.now();
+    this.ledger.skew = state.now - Date.now();
     this.#catchUp();
   }
 

@@ -3,6 +3,7 @@
 import { el, fill } from "../common/dom.js";
 import { code, empty, notice } from "../common/parts.js";
 import { route } from "../common/route.js";
+import { overviewView } from "../explorer/overview.js";
 import { sessionsView } from "../explorer/sessions.js";
 import { Shell } from "../explorer/shell.js";
 import { timelineView } from "../explorer/timeline.js";
@@ -10,6 +11,7 @@ import { verificationView } from "../explorer/verdict.js";
 import { openState, printedKey, takeToken } from "./api.js";
 import { approvalsView } from "./approvals.js";
 import { approversView } from "./approvers.js";
+import { changesView } from "./changes.js";
 import { Live } from "./live.js";
 import { studioView } from "./studio.js";
 
@@ -20,18 +22,18 @@ const NEEDS_THE_LINK = [
 ];
 
 function start(live) {
-  const approvals = approvalsView(live);
   const views = [
-    approvals,
+    overviewView(),
+    approvalsView(live),
     timelineView(),
     sessionsView(),
     studioView(live),
     approversView(live),
     verificationView(),
+    changesView(live),
   ];
   const shell = new Shell(views, live.ledger, printedKey);
   const suitTheView = () => {
-    live.listen(shell.current === approvals);
     if (!shell.current.apart) live.wantLedger();
   };
   let told = null;

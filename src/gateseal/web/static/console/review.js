@@ -210,7 +210,11 @@ export class Review {
           "details",
           null,
           el("summary", null, "Stop being asked this"),
-          el("p.muted", null, `Add this exception to ${shown.gate ? "that gate's" : "your"} policy.`),
+          el(
+            "p.muted",
+            null,
+            `Add this exception to ${shown.gate ? "that gate's" : "your"} policy.`,
+          ),
           block(shown.exception),
           copyButton("Copy", () => shown.exception),
         ),
@@ -276,18 +280,23 @@ function briefing({ facts: told, diff, diff_is_cut: isCut }) {
     el("dt", null, name !== told[index - 1]?.[0] && name),
     el("dd", null, shorten(text, LONGEST_BRIEFED)),
   ];
+  return [
+    el("dl.facts.briefing", null, told.map(fact)),
+    diff.length > 0 && difference(diff, 1),
+    isCut && el("p.muted", null, "The rest is in the text below."),
+  ];
+}
+
+/** A unified diff, whose first few lines name its file. */
+export function difference(lines, headings) {
   const line = (text, index) =>
     el(
       "span",
-      { "data-role": index > 0 && DIFF_ROLES[text[0]] },
+      { "data-role": index >= headings && DIFF_ROLES[text[0]] },
       shorten(text, LONGEST_BRIEFED),
       new Text("\n"),
     );
-  return [
-    el("dl.facts.briefing", null, told.map(fact)),
-    diff.length > 0 && el("pre.difference", null, diff.map(line)),
-    isCut && el("p.muted", null, "The rest is in the text below."),
-  ];
+  return el("pre.difference", null, lines.map(line));
 }
 
 /** The styling adds nothing to the text and hides none of it: copied out, it is the same bytes. */

@@ -12,7 +12,13 @@ const LONGEST_WAIVER_MS = 30 * 86_400_000;
 const RFC_3339_UTC = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$/;
 
 const areTexts = (value) => Array.isArray(value) && value.every(isText);
-const SIGNED = { ledger: isText, proposal: isText, approver: isText, issued: isText, expires: isText };
+const SIGNED = {
+  ledger: isText,
+  proposal: isText,
+  approver: isText,
+  issued: isText,
+  expires: isText,
+};
 const ATTENTION = {
   elapsed_ms: Number.isInteger,
   floor_ms: Number.isInteger,
@@ -113,7 +119,10 @@ export class Approvals {
     need(hasShape(waiver, WAIVER), "its waiver is malformed");
     const grant = this.#grants.get(waiver.proposal);
     need(grant?.seq === body.seq - 1, "its waiver does not come with the approval just before it");
-    need(grant.approver === waiver.approver, "the waiver is not from the approver who gave the grant");
+    need(
+      grant.approver === waiver.approver,
+      "the waiver is not from the approver who gave the grant",
+    );
     const opened = await this.#open("waiver", body, moment);
     need(opened.until - opened.from <= LONGEST_WAIVER_MS, "a waiver lasts for 30 days at most");
     if (record.detail !== null) {
@@ -192,7 +201,10 @@ export class Approvals {
       "it rests on a waiver that had ended, or was never signed",
     );
     const waived = used.flatMap((waiver) => waiver.rules);
-    need(areTexts(data.rules) && isAmong(data.rules, waived), "it rests on a waiver of other rules");
+    need(
+      areTexts(data.rules) && isAmong(data.rules, waived),
+      "it rests on a waiver of other rules",
+    );
     this.releasedUnderWaiver++;
   }
 
@@ -230,7 +242,10 @@ export class Approvals {
   }
 
   #enrolled(key) {
-    need(this.#approvers.has(key), `${isText(key) ? key : "its signer"} is not an enrolled approver`);
+    need(
+      this.#approvers.has(key),
+      `${isText(key) ? key : "its signer"} is not an enrolled approver`,
+    );
     return this.#approvers.get(key);
   }
 }
@@ -246,6 +261,9 @@ function textIn(data, name) {
 function timeIn(text) {
   const moment = isText(text) && RFC_3339_UTC.test(text) ? Date.parse(text) : NaN;
   // `Date.parse` takes 30 February for a day in March.
-  need(new Date(moment).getUTCDate() === Number(text?.slice?.(8, 10)), "a time is not RFC 3339 in UTC");
+  need(
+    new Date(moment).getUTCDate() === Number(text?.slice?.(8, 10)),
+    "a time is not RFC 3339 in UTC",
+  );
   return moment;
 }

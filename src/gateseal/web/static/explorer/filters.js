@@ -1,6 +1,11 @@
-// Which rows the timeline shows, as the route says.
+// Which rows the timeline shows, as the route says: one for each action, or one for each record.
 
-export const FILTERS = ["q", "show", "tool", "kind", "session", "from", "to"];
+import { isWorthARow, recordsOf, stateOf } from "./actions.js";
+import { touching } from "./paths.js";
+
+export const FILTERS = "q show rows state project effect tool kind session gone path from to".split(
+  " ",
+);
 
 /** The values of `show`, each with its label and its test. */
 export const GROUPS = [
@@ -8,30 +13,46 @@ export const GROUPS = [
   ["allow", "Allowed", (row) => row.decision === "allow"],
   ["ask", "Held", (row) => row.decision === "ask"],
   ["deny", "Denied", (row) => row.decision === "deny"],
-  ["alarms", "Warnings", (row) => row.alarming],
+  ["alarms", "Warnings", (row, records) => records(row).some((each) => each.alarming)],
 ];
 
+export const isFolded = (parameters) => parameters.get("rows") !== "records";
+
 /** The matching rows, oldest first, and how many each group would have. */
-export function select(rows, parameters) {
-  const [search, show, tool, kind, session, from, to] = FILTERS.map(
-    (name) => parameters.get(name) ?? "",
-  );
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+export function select(rows, parameters, now) {
+  const folded = isFolded(parameters);
+  const records = folded ? recordsOf : (row) => [row];
+  const tests = testsOf(parameters, now);
   const matching = rows.filter(
-    (row) =>
-      (!tool || row.tool === tool) &&
-      (!kind || row.kind === kind) &&
-      (!session || row.session === session) &&
-      (!from || row.time >= Number(from)) &&
-      (!to || row.time < Number(to)) &&
-      words.every(
-        (word) => row.words.includes(word) || (row.root !== row && row.root.words.includes(word)),
-      ),
+    (row) => (!folded || isWorthARow(row)) && tests.every((test) => records(row).some(test)),
   );
-  const groups = GROUPS.map(([, , test]) => matching.filter(test));
-  const chosen = Math.max(
-    0,
-    GROUPS.findIndex(([name]) => name === show),
-  );
-  return { rows: groups[chosen], counts: groups.map((group) => group.length) };
+  // What a transcript tells of goes where it happened, and not where it was sealed.
+  if (folded && matching.some((row) => row.kind === "transcript")) {
+    matching.sort((one, other) => one.time - other.time || one.position - other.position);
+  }
+  const groups = GROUPS.map(([, , test]) => matching.filter((row) => test(row, records)));
+  const chosen = GROUPS.findIndex(([name]) => name === parameters.get("show"));
+  return { rows: groups[Math.max(0, chosen)], counts: groups.map((group) => group.length) };
+}
+
+/** An action matches when each of these is true of one of its records. */
+function testsOf(parameters, now) {
+  const equals = (name) => (value) => (row) => row[name] === value;
+  const makers = {
+    ...Object.fromEntries(
+      ["project", "tool", "kind", "session", "gone"].map((name) => [name, equals(name)]),
+    ),
+    state: (state) => (row) => row.root === row && stateOf(row, now) === state,
+    effect: (effect) => (row) => row.effects.includes(effect),
+    path: touching,
+    from: (from) => (row) => row.time >= Number(from),
+    to: (to) => (row) => row.time < Number(to),
+  };
+  const given = Object.keys(makers).filter((name) => parameters.get(name));
+  const words = (parameters.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  const has = (word) => (row) =>
+    row.words.includes(word) ||
+    (row.root !== row && row.root.words.includes(word)) ||
+    (row.gone !== null && `(detail ${row.gone})`.includes(word));
+  return [...given.map((name) => makers[name](parameters.get(name))), ...words.map(has)];
 }

@@ -1,7 +1,7 @@
 // A ledger as the views see it: its rows, how they belong together, and how far it is verified.
 
 import { breathe } from "../common/dom.js";
-import { asText } from "../common/text.js";
+import { asList, asText } from "../common/text.js";
 import { Chain } from "./chain.js";
 import { parseKey } from "./keys.js";
 import { readLoosely } from "./records.js";
@@ -20,8 +20,9 @@ export class Ledger extends EventTarget {
   trustedKey = null;
   /** Why nothing can be said: there is no record, no key, or no Ed25519 in this browser. */
   failure = null;
+  /** How far the gate's clock is ahead of this browser's, if that is known. */
+  skew = 0;
   #embeddedKey;
-  #local;
   #appending = false;
   #loaded = false;
   #settled = false;
@@ -32,7 +33,7 @@ export class Ledger extends EventTarget {
   constructor(embeddedKey = null, { local = false, openedFile = false } = {}) {
     super();
     this.isOpenedFile = openedFile;
-    this.#local = local;
+    this.isLocal = local;
     this.#embeddedKey = embeddedKey;
   }
 
@@ -40,6 +41,10 @@ export class Ledger extends EventTarget {
     if (this.failure || this.chain?.problem) return "broken";
     if (!this.#settled) return "checking";
     return this.trustedKey ? "verified" : "unpinned";
+  }
+
+  get now() {
+    return Date.now() + this.skew;
   }
 
   find(seq) {
@@ -89,12 +94,27 @@ export class Ledger extends EventTarget {
     row.root = earlier?.root ?? row;
     if (earlier) {
       (row.root.related ??= [row.root]).push(row);
-      for (const name of ["session", "tool", "summary"]) row[name] ||= row.root[name];
+      for (const name of ["session", "project", "tool", "summary"]) row[name] ||= row.root[name];
+      row.isPart ||= earlier.isPart;
     } else if (row.decision === "ask" && row.ticket) {
       this.#holds.set(row.ticket, row);
     }
+    const launch = row.kind === "connected" && this.find(row.cycle);
+    if (launch) Object.assign(row, { session: launch.session, project: launch.project });
+    this.#noteErased(row.erases);
     if (!this.#bySeq.has(row.seq)) this.#bySeq.set(row.seq, row);
     this.rows.push(row);
+  }
+
+  #noteErased(ranges) {
+    let at = 0;
+    // The ranges are in order, and `at` keeps a broken record's from going over rows again.
+    for (const [first, last] of ranges.map(asList)) {
+      if (![first, last].every(Number.isInteger)) continue;
+      for (at = Math.max(at, first); at <= Math.min(last, this.rows.length - 1); at++) {
+        this.rows[at].gone &&= "erased";
+      }
+    }
   }
 
   async #check() {
@@ -131,7 +151,7 @@ export class Ledger extends EventTarget {
     }
     if (this.chain !== chain) return;
     // The record of an erasure comes after the gaps, so it may still be on its way.
-    if (this.#local && !this.#appending) chain.requireDetails();
+    if (this.isLocal && !this.#appending) chain.requireDetails();
     this.#checking = null;
     this.#settled = true;
   }

@@ -1,9 +1,11 @@
 // One page of rows, newest first. However long the ledger, only a page is ever in the document.
 
 import { el } from "../common/dom.js";
-import { badge } from "../common/parts.js";
+import { badge, pathIn } from "../common/parts.js";
 import { go, linkWith } from "../common/route.js";
 import { day, number, time } from "../common/text.js";
+import { recordsOf, stateOf } from "./actions.js";
+import { summaryOf } from "./rows.js";
 
 const PAGE = 50;
 
@@ -15,14 +17,14 @@ export function pageOf(rows, chosen, namedPage) {
 }
 
 /** `rows` are oldest first. */
-export function list(ledger, rows, chosen, page) {
+export function list(ledger, rows, chosen, page, folded) {
   const pages = Math.ceil(rows.length / PAGE);
   const end = rows.length - (page - 1) * PAGE;
   const shown = rows.slice(Math.max(0, end - PAGE), end).reverse();
   const items = shown.map((row, index) => [
     (index === 0 || day(row.time) !== day(shown[index - 1].time)) &&
       el("li.day", null, day(row.time)),
-    el("li", null, item(ledger, row, row === chosen)),
+    el("li", null, item(ledger, row, row === chosen, folded)),
   ]);
   const first = (page - 1) * PAGE + 1;
   const turn = (label, to) =>
@@ -51,8 +53,11 @@ function turnTo(page) {
   document.querySelector(".rows").scrollIntoView();
 }
 
-function item(ledger, row, isChosen) {
-  const standing = ledger.standingOf(row);
+function item(ledger, row, isChosen, folded) {
+  const records = folded ? recordsOf(row) : [row];
+  // An action is only as sure as the least sure of its records.
+  const standings = records.map((each) => ledger.standingOf(each));
+  const standing = standings.includes("broken") ? "broken" : standings.at(-1);
   const mark = { broken: "broken", after: "not verified" }[standing];
   return el(
     `a.row.${standing}`,
@@ -64,15 +69,22 @@ function item(ledger, row, isChosen) {
     },
     el("span.seq", null, row.seq),
     el("time", null, time(row.time)),
-    el("span.word", null, badge(row.word)),
-    el("span.what", null, row.tool && el("b", null, row.tool), el("code", null, row.summary)),
-    el("span.why", null, mark ?? grounds(row)),
+    el("span.word", null, badge(folded ? stateOf(row, ledger.now) : row.word)),
+    describe(row),
+    el("span.why", null, mark ?? grounds(records)),
   );
 }
 
-function grounds(row) {
-  if (row.granted) return "by approval";
-  return row.waived ? "by waiver" : row.rules.join(", ");
+export function describe(row) {
+  const summary = summaryOf(row);
+  const isAPath = row.root.places.some((place) => place.path === summary);
+  const what = isAPath ? pathIn(row.project, summary) : el("code", null, summary);
+  return el("span.what", null, row.tool && el("b", null, row.tool), what);
+}
+
+function grounds(records) {
+  if (records.some((row) => row.granted)) return "by approval";
+  return records[0].waived ? "by waiver" : records[0].rules.join(", ");
 }
 
 function moveAlong(event) {

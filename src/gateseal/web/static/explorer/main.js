@@ -1,6 +1,7 @@
 // The exported page.
 
 import { Ledger } from "./ledger.js";
+import { overviewView } from "./overview.js";
 import { sessionsView } from "./sessions.js";
 import { Shell } from "./shell.js";
 import { embeddedBlocks, embeddedLines } from "./sources.js";
@@ -24,6 +25,6 @@ function loadWithTheVerdict(ledger) {
 // This code stands in the body, where it would count as the page's text.
 document.querySelector('script[type="module"]').remove();
 const ledger = new Ledger(document.querySelector('meta[name="gateseal-key"]').content);
-new Shell([timelineView(), sessionsView(), verificationView()], ledger);
+new Shell([overviewView(), timelineView(), sessionsView(), verificationView()], ledger);
 if (embeddedBlocks().length <= MOST_BLOCKS_AWAITED) loadWithTheVerdict(ledger);
 ledger.append(embeddedLines());

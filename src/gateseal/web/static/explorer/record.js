@@ -4,6 +4,7 @@ import { el, fill } from "../common/dom.js";
 import { badge, block, code, copyButton, empty, facts, notice } from "../common/parts.js";
 import { linkTo } from "../common/route.js";
 import { asText, dayAndTime, sentence, shorten } from "../common/text.js";
+import { stateOf } from "./actions.js";
 import { readLoosely } from "./records.js";
 import { story } from "./story.js";
 
@@ -16,13 +17,17 @@ export function recordPanel() {
   function update(ledger, chosen, row, closed) {
     const state =
       row &&
-      String([ledger.verdict, (row.root.related ?? [row]).map((each) => ledger.standingOf(each))]);
+      String([
+        ledger.verdict,
+        stateOf(row.root, ledger.now),
+        (row.root.related ?? [row]).map((each) => ledger.standingOf(each)),
+      ]);
     const moved = chosen !== shown.chosen;
     const before = shown;
     shown = { chosen, row, state };
     element.hidden = chosen === null;
     if (chosen === null) {
-      if (moved) document.querySelector(`[data-focus="row-${before.row?.position}"]`)?.focus();
+      if (moved) (listed(before.row) ?? listed(before.row?.root))?.focus();
     } else if (moved || row !== before.row || state !== before.state || !row) {
       fill(element, row ? contents(ledger, row) : missing(ledger, chosen));
       if (moved || !before.row) reveal();
@@ -32,15 +37,16 @@ export function recordPanel() {
 
   function reveal() {
     element.scrollTop = 0;
-    const listed = document.querySelector(".row[aria-current]");
+    const current = document.querySelector(".row[aria-current]");
     // On a phone the record takes the list's place.
-    if (listed?.checkVisibility()) listed.scrollIntoView({ block: "nearest" });
+    if (current?.checkVisibility()) current.scrollIntoView({ block: "nearest" });
     else element.focus();
   }
 
   return { element, update };
 }
 
+const listed = (row) => document.querySelector(`[data-focus="row-${row?.position}"]`);
 const closeLink = () => el("a.button.small", { "data-focus": "close" }, "Close");
 
 function missing(ledger, chosen) {
@@ -59,7 +65,15 @@ function contents(ledger, row) {
       el("h2", null, `Record ${row.seq}`),
       copyButton("Copy link", link),
       closeLink(),
-      el("p.inline.muted", null, badge(row.word), dayAndTime(row.time)),
+      el(
+        "p.inline.muted",
+        null,
+        badge(stateOf(row.root, ledger.now)),
+        dayAndTime(row.time),
+        row.time !== row.sealed &&
+          row.kind === "transcript" &&
+          `(sealed ${dayAndTime(row.sealed)})`,
+      ),
     ),
     doubt(ledger, row),
     story(ledger, row),

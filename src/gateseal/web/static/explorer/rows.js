@@ -9,7 +9,8 @@ const DECISIONS = ["allow", "ask", "deny"];
 export const FAILED_ANSWERS = ["lapsed", "refused"];
 const ALARMS = ["ungated", "changed", "drifted", "unknown", "unreadable", ...FAILED_ANSWERS];
 // The members by which a record names an earlier one about the same action.
-const REFERENCES = ["decided", "held", "approved", "rejected", "joins", "pass", "part_of"];
+const REFERENCES = "decided held approved rejected joins pass part_of reported undo".split(" ");
+const NOTHING = Object.freeze([]);
 export const WHY_WITHDRAWN = new Map([
   ["cancelled", "its call was cancelled"],
   ["allowed", "it is now allowed without asking"],
@@ -23,12 +24,19 @@ export function toRow(line, position) {
   const kind = asText(body.kind) || "unreadable";
   const action = actionIn(detail);
   const word = wordFor(kind, data);
-  const summary = withheld ? "(detail erased or withheld)" : summarise(kind, data, detail, action);
+  const summary = withheld ? "" : summarise(kind, data, detail, action);
+  const sealed = Date.parse(asText(body.time));
+  const effects = asList(detail.effects).map(asObject);
   return {
     line,
     position,
     seq: Number.isInteger(body.seq) ? body.seq : position,
-    time: Date.parse(asText(body.time)),
+    sealed,
+    // A transcript is sealed afterwards, and says when each thing happened.
+    time: (kind === "transcript" && Date.parse(asText(detail.time))) || sealed,
+    /** If its detail is not here: `withheld`, until a later record says that it was `erased`. */
+    gone: withheld ? "withheld" : null,
+    erases: kind === "erased" ? asList(data.records) : NOTHING,
     kind,
     word,
     alarming: ALARMS.includes(word),
@@ -43,6 +51,15 @@ export function toRow(line, position) {
     waived: kind === "decided" && "waivers" in data,
     granted: kind === "decided" && "approved" in data,
     refers: REFERENCES.map((name) => data[name]).find(Number.isInteger),
+    cycle: data.cycle,
+    isPart: "part_of" in data,
+    expires: Date.parse(asText(data.expires ?? data.grant?.expires)),
+    ending: endingIn(kind, data, detail),
+    effects: effects.length ? [...new Set(effects.map((each) => asText(each.kind)))] : NOTHING,
+    places: placesIn(effects),
+    changed: placesIn(asList(detail.changed?.paths).map(asObject)),
+    changes: Number.isInteger(data.changes) ? data.changes : 0,
+    hosts: hostsIn(effects, detail),
     words: searchable([kind, word, record.hash, data, detail]),
     /** The first record about the same action, and on that one, all of them. */
     root: null,
@@ -58,6 +75,41 @@ export function actionIn(detail) {
 
 export const tellingMember = (input) =>
   TELLING_MEMBERS.find((name) => typeof input[name] === "string");
+
+function endingIn(kind, data, detail) {
+  if (kind === "finished" || kind === "undone") return asText(data.outcome);
+  if (kind !== "transcript" || !["as judged", "exempt"].includes(data.gate)) return "";
+  return detail.failed ? "failed" : "succeeded";
+}
+
+/** The paths of some effects or changes, each with what is done to it. */
+function placesIn(items) {
+  const places = items
+    .filter((item) => typeof item.path === "string")
+    .map(({ kind, change, path, real_path, wildcard, recursive }) => ({
+      verb: asText(change ?? kind),
+      path,
+      real: asText(real_path),
+      wildcard: Boolean(wildcard),
+      recursive: Boolean(recursive),
+    }));
+  return places.length ? places : NOTHING;
+}
+
+function hostsIn(effects, detail) {
+  const reached = effects.filter((effect) => effect.kind === "reach");
+  const hosts = [
+    ...reached.map((effect) => asText(effect.host) || "a host that is not named"),
+    ...Object.keys(asObject(detail.hosts)).map((name) => name.replace(/:\d+$/, "")),
+  ];
+  return hosts.length ? hosts : NOTHING;
+}
+
+/** What a row says of itself. Only a record whose own detail is gone says so. */
+export function summaryOf(row) {
+  if (row.gone) return `(detail ${row.gone})`;
+  return row.summary || (row.root === row ? "" : `About record ${row.root.seq}`);
+}
 
 /** The id of the waiver that a record signs or revokes. */
 function waiverIn(kind, data) {
@@ -103,6 +155,8 @@ function summarise(kind, data, detail, action) {
       return wordsOf(detail);
     case "revoked":
       return `Waiver ${asText(data.waiver)} no longer counts`;
+    case "undo":
+      return asList(detail.plan).map(asText).join(", ");
     case "rotated":
       return `New record key ${asText(data.key)}`;
     default:

@@ -1,79 +1,60 @@
 // The agents' sessions, latest first.
 
 import { el, refill } from "../common/dom.js";
-import { empty, heading, toneOf } from "../common/parts.js";
+import { empty, heading, pathIn, toneOf } from "../common/parts.js";
 import { linkTo, linkWith } from "../common/route.js";
 import { countOf, dayAndTime, duration, number } from "../common/text.js";
+import { filterFor, sessionsOf, titleOf } from "./actions.js";
 
 const PAGE = 60;
 const COUNTED = { allow: "allowed", ask: "held", deny: "denied" };
 
 export function sessionsView() {
   const cards = el("div");
-  const element = el(
-    "section",
-    null,
-    heading("Sessions", "Choose one to see its timeline."),
-    cards,
-  );
+  const about = heading("Sessions", "Choose one to see its timeline.");
 
   function update(ledger, parameters) {
-    const sessions = gather(ledger.rows);
-    const page = Math.max(1, parseInt(parameters.get("page")) || 1);
-    const turn = (label, to) =>
-      el("a.button", { href: linkWith({ page: to }), "data-focus": label }, label);
-    refill(
-      cards,
-      sessions.length === 0 &&
-        el(
-          ".card",
-          null,
-          empty("plain", "No session yet", "One appears when an agent acts through the gate."),
-        ),
-      el("ul.sessions", null, sessions.slice((page - 1) * PAGE, page * PAGE).map(card)),
-      el(
-        ".inline",
-        null,
-        page > 1 && turn("Newer", page - 1),
-        page * PAGE < sessions.length && turn("Older", page + 1),
-      ),
-    );
+    const draw = (sessions) => el("ul.sessions", null, sessions.map(card));
+    refill(cards, paged(sessionsOf(ledger), PAGE, parameters, draw));
   }
 
-  return { name: "sessions", label: "Sessions", element, update };
+  return {
+    name: "sessions",
+    label: "Sessions",
+    element: el("section", null, about, cards),
+    update,
+  };
 }
 
-function gather(rows) {
-  const sessions = new Map();
-  for (const row of rows) {
-    if (!row.session) continue;
-    if (!sessions.has(row.session)) {
-      sessions.set(row.session, {
-        first: row,
-        allow: 0,
-        ask: 0,
-        deny: 0,
-        alarms: 0,
-        prompt: "",
-        project: "",
-      });
-    }
-    const session = sessions.get(row.session);
-    session.last = row;
-    session.project ||= row.project;
-    session.alarms += row.alarming;
-    if (row.decision) session[row.decision]++;
-    if (row.word === "prompt") session.prompt ||= row.summary;
+/** One page of sessions, as `draw` makes it, and the way to the others. */
+export function paged(sessions, size, parameters, draw) {
+  if (sessions.length === 0) {
+    const why = "One appears when an agent acts through the gate.";
+    return el(".card", null, empty("plain", "No session yet", why));
   }
-  return [...sessions.values()].sort((one, other) => other.last.position - one.last.position);
+  const page = Math.max(1, parseInt(parameters.get("page")) || 1);
+  const turn = (label, to) =>
+    el("a.button", { href: linkWith({ page: to }), "data-focus": label }, label);
+  return [
+    draw(sessions.slice((page - 1) * size, page * size)),
+    el(
+      ".inline",
+      null,
+      page > 1 && turn("Newer", page - 1),
+      page * size < sessions.length && turn("Older", page + 1),
+    ),
+  ];
 }
+
+export const spanOf = ({ from, to }) => `${dayAndTime(from)} · ${duration(to - from)}`;
 
 function card(session) {
-  const { first, last, alarms } = session;
-  const present = Object.keys(COUNTED).filter((decision) => session[decision]);
+  const counts = { allow: 0, ask: 0, deny: 0 };
+  for (const { decision } of session.actions) if (decision) counts[decision]++;
+  const present = Object.keys(COUNTED).filter((decision) => counts[decision]);
   const share = (decision) => {
     const part = el(`i.${toneOf(decision)}`);
-    part.style.flexGrow = session[decision];
+    part.style.flexGrow = counts[decision];
     return part;
   };
   const count = (decision) =>
@@ -81,23 +62,24 @@ function card(session) {
       "span",
       null,
       el(`i.${toneOf(decision)}`),
-      `${number(session[decision])} ${COUNTED[decision]}`,
+      `${number(counts[decision])} ${COUNTED[decision]}`,
     );
   const link = el(
     "a.card",
     {
-      href: linkTo({ view: "timeline", session: first.session }),
-      "data-focus": `session-${first.position}`,
+      href: linkTo({ view: "timeline", ...filterFor(session) }),
+      "data-focus": `session-${session.position}`,
     },
-    el("h2", null, session.prompt || session.project.split("/").at(-1) || first.session),
-    el("code.muted", null, first.session),
-    el("p.muted", null, `${dayAndTime(first.time)} · ${duration(last.time - first.time)}`),
+    el("h2", null, titleOf(session)),
+    session.project && pathIn("", session.project),
+    session.prompt && el("code.muted", null, session.id),
+    el("p.muted", null, spanOf(session)),
     el(".shares", null, present.map(share)),
     el(
       ".legend",
       null,
       present.map(count),
-      alarms > 0 && el("span.badge.bad", null, countOf(alarms, "warning")),
+      session.alarms > 0 && el("span.badge.bad", null, countOf(session.alarms, "warning")),
     ),
   );
   return el("li", null, link);

@@ -3,13 +3,15 @@
 import { el, fill, refill } from "../common/dom.js";
 import { icon, notice } from "../common/parts.js";
 import { go, linkTo, linkWith, route } from "../common/route.js";
+import { FILTERS } from "./filters.js";
 import { parseKey } from "./keys.js";
 import { Ledger } from "./ledger.js";
 import { fileLines } from "./sources.js";
 import { drawVerdict } from "./verdict.js";
 
 /** A view is `{ name, label, element, update(ledger, parameters) }`, and may have `count()`.
-    One that shows nothing of the ledger is `apart`, and has the verdict only when that is bad. */
+    One that shows nothing of the ledger is `apart`, and has the verdict only when that is bad.
+    One that is `unlisted` has no tab. */
 export class Shell {
   #views;
   #own;
@@ -72,18 +74,18 @@ export class Shell {
     const parameters = this.#parameters();
     this.ledger.trust(parseKey(parameters.get("key").trim()));
     this.#drawFileNotice();
-    const name = parameters.get("view") ?? (parameters.has("record") ? "timeline" : null);
+    const name = parameters.get("view") ?? impliedView(parameters);
     const view = this.#views.find((each) => each.name === name) ?? this.#views[0];
     if (view !== this.current) {
       this.current = view;
       fill(this.#stage, view.element);
       scrollTo(0, 0);
     }
-    const waiting = this.#views[0].count?.();
+    const waiting = this.#views.find((each) => each.count)?.count();
     document.title = `${waiting ? `(${waiting}) ` : ""}${view.label} · Gateseal`;
     refill(
       this.#tabs,
-      this.#views.map((each) => tab(each, each === view)),
+      this.#views.filter((each) => !each.unlisted).map((each) => tab(each, each === view)),
     );
     drawVerdict(this.#verdict, this.ledger, parameters);
     this.#verdict.hidden = Boolean(view.apart) && this.ledger.verdict !== "broken";
@@ -140,13 +142,19 @@ export class Shell {
       const isLinkedTo = route().get("export") === file.name && this.ledger === this.#own;
       this.#opened = { ledger, name: file.name };
       this.#complaint = null;
-      go(isLinkedTo ? linkWith({}) : linkTo({ view: "timeline", export: file.name, export_key: null }));
+      go(
+        isLinkedTo
+          ? linkWith({})
+          : linkTo({ view: "timeline", export: file.name, export_key: null }),
+      );
       this.draw();
       await ledger.append(lines);
     } catch (error) {
       // The verdict on show must not be taken for a verdict on this file.
       const cause = error instanceof TypeError ? "it is not valid text" : error.message;
-      this.#close(`${file.name} was not opened: ${cause}. The verdict above is not about that file.`);
+      this.#close(
+        `${file.name} was not opened: ${cause}. The verdict above is not about that file.`,
+      );
     }
   }
 
@@ -172,6 +180,11 @@ export class Shell {
       this.#open(event.dataTransfer.files[0]);
     });
   }
+}
+
+function impliedView(parameters) {
+  if (parameters.has("ticket")) return "approvals";
+  return ["record", ...FILTERS].some((name) => parameters.has(name)) ? "timeline" : null;
 }
 
 function tab(view, isCurrent) {

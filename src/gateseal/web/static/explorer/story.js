@@ -2,12 +2,20 @@
 // and outcome. A record about something else is told as its facts.
 
 import { el, lines } from "../common/dom.js";
-import { badge, block, code, facts, toneOf } from "../common/parts.js";
+import { badge, block, code, facts, pathIn, toneOf } from "../common/parts.js";
 import { linkTo, linkWith } from "../common/route.js";
 import { effectList, reasonList } from "../common/ruling.js";
 import { asList, asObject, asText, countOf, dayAndTime, duration, time } from "../common/text.js";
+import { stateOf } from "./actions.js";
 import { readLoosely } from "./records.js";
-import { FAILED_ANSWERS, WHY_WITHDRAWN, actionIn, tellingMember, wordsOf } from "./rows.js";
+import {
+  FAILED_ANSWERS,
+  WHY_WITHDRAWN,
+  actionIn,
+  summaryOf,
+  tellingMember,
+  wordsOf,
+} from "./rows.js";
 
 const MOST_EVENTS = 50;
 const ANSWERS = ["approved", "rejected", "withdrawn", ...FAILED_ANSWERS];
@@ -46,12 +54,42 @@ export function story(ledger, row) {
     null,
     step("Prompt", "plain", prompt(ledger, records)),
     step("Action", "plain", action ? describeAction(action) : gone(ledger, first.row)),
-    first.detail.effects && step("Effects", "plain", effectList(first.detail.effects)),
+    first.detail.effects &&
+      step("Effects", "plain", effectList(first.detail.effects, first.row.project)),
     first.row.decision && step("Rule", toneOf(first.row.word), ruling(ledger, first)),
     first.row.decision === "ask" && step("Approval", answers.tone, answers.content),
     asList(first.data.waivers).map((id) => step("Waiver", "good", signing(ledger, asText(id)))),
     step("Outcome", outcomes.tone, outcomes.content),
+    changes(ledger, related),
   );
+}
+
+function changes(ledger, records) {
+  const count = records.reduce((sum, row) => sum + row.changes, 0);
+  const line = ({ verb, path }) =>
+    el("li.item", null, badge(verb), pathIn(records[0].project, path));
+  const listed = records.flatMap((row) => row.changed);
+  const diff = el(
+    "a",
+    { href: linkTo({ view: "changes", of: records[0].seq }) },
+    "See the diff, or undo it",
+  );
+  return (
+    count > 0 &&
+    step(
+      "Changes",
+      "plain",
+      el("ul", null, listed.map(line)),
+      count > listed.length && muted(`${countOf(count - listed.length, "path")} not listed here.`),
+      ledger.isLocal && el("p", null, diff),
+    )
+  );
+}
+
+/** A transcript has each try as a call of its own. The one that ran is the one to tell of. */
+function callIn(records) {
+  const calls = records.filter(({ row }) => row.kind === "transcript");
+  return calls.findLast(({ row }) => row.ending || row.alarming) ?? calls.at(-1);
 }
 
 function waiverStory(ledger, { waiver: id }) {
@@ -89,7 +127,7 @@ function signedBy(ledger, row, approver, proof) {
 }
 
 function prompt(ledger, records) {
-  const call = records.find(({ row }) => row.kind === "transcript");
+  const call = callIn(records);
   const asked = ledger.find(call?.data.prompt);
   const cycle = ledger.find(records[0].data.cycle);
   const launched = cycle && event(ledger, cycle, "Part of a launch by ", code("gateseal run"), ".");
@@ -142,12 +180,17 @@ function ruling(ledger, { row, data, detail, withheld }) {
 
 function approval(ledger, records) {
   const [held] = records;
+  const sessions = new Set(records.map(({ row }) => row.session).filter(Boolean));
   const answers = records.filter(({ row }) => ANSWERS.includes(row.kind));
   const answer = answers.findLast(({ row }) => !FAILED_ANSWERS.includes(row.kind));
   const content = [
     event(ledger, held.row, "Held as ticket ", code(held.row.ticket), "."),
     answers.map((each) => event(ledger, each.row, describeAnswer(ledger, each))),
+    sessions.size > 1 &&
+      muted(`Asked for by ${sessions.size} sessions: ${[...sessions].join(", ")}.`),
     !answer && muted("Nobody has answered."),
+    stateOf(held.row, ledger.now) === "expired" &&
+      muted(answer ? "The approval expired unused." : "The ticket has expired."),
     held.detail.proposal &&
       el(
         "details",
@@ -175,7 +218,9 @@ function describeAnswer(ledger, { row, data, detail }) {
 function outcome(ledger, records) {
   const released = records.find(({ row }) => row.decision === "allow");
   const ends = records.filter(({ row }) => Object.hasOwn(OUTCOMES, row.word));
-  const call = records.find(({ row }) => row.kind === "transcript");
+  const call = callIn(records);
+  // Its word on a try that was held says nothing of a later one that was released.
+  const isOfAnEarlierTry = released && call?.data.gate === "refused";
   const content = [
     released &&
       event(
@@ -187,11 +232,21 @@ function outcome(ledger, records) {
       event(ledger, row, el(row.alarming ? "strong" : "span", null, OUTCOMES[row.word])),
       row.word === "changed" && actionIn(detail) && describeAction(actionIn(detail)),
       facts(
-        membersOf(detail, ["executed", "summary", "tool", "input", "session", "call_id", "time"]),
+        membersOf(detail, [
+          "changed",
+          "executed",
+          "summary",
+          "tool",
+          "input",
+          "session",
+          "call_id",
+          "time",
+        ]),
       ),
     ]),
     call &&
       !call.row.alarming &&
+      !isOfAnEarlierTry &&
       event(ledger, call.row, `The transcript has it as “${asText(call.data.gate)}”.`),
     ends.length === 0 &&
       (released || !call) &&
@@ -206,9 +261,10 @@ function plainly(ledger, { row, data, detail, withheld }) {
   return el(
     ".plainly",
     null,
-    withheld ? gone(ledger, row) : !text && el("p", null, row.summary),
+    withheld ? gone(ledger, row) : !text && el("p", null, summaryOf(row)),
     row.kind === "approver" && !data.proof && muted("No existing approver signed for this."),
-    facts([...membersOf(data, ["proof"]), ...membersOf(detail, ["text", "summary"])]),
+    facts([...membersOf(data, ["proof"]), ...membersOf(detail, ["text", "summary", "changed"])]),
+    row.root.related && el("ol", null, changes(ledger, row.root.related)),
     text &&
       (row.kind === "policy"
         ? block(indented(text))
@@ -234,6 +290,7 @@ function event(ledger, row, ...content) {
 }
 
 function gone(ledger, row) {
+  if (!row.gone) return muted("The record does not say.");
   if (ledger.verdict === "checking" || ledger.standingOf(row) !== "passed")
     return muted("The detail is not here.");
   const withheld = ledger.chain.withheld.has(row.position);

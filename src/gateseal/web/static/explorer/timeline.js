@@ -1,15 +1,17 @@
 // The timeline: search and filters, the chart, the list, and the chosen record beside it.
 
 import { debounced, el, fill, refill } from "../common/dom.js";
-import { empty, icon } from "../common/parts.js";
+import { empty, exactInput, icon } from "../common/parts.js";
 import { go, linkTo, linkWith, replace } from "../common/route.js";
 import { dayAndTime, number, shorten } from "../common/text.js";
+import { STATES } from "./actions.js";
 import { chart } from "./chart.js";
-import { FILTERS, GROUPS, select } from "./filters.js";
+import { FILTERS, GROUPS, isFolded, select } from "./filters.js";
 import { list, pageOf } from "./list.js";
 import { recordPanel } from "./record.js";
 
 const MOST_CHOICES = 200;
+const MENUS = ["state", "project", "effect", "tool", "kind"];
 const narrowed = (changes) => linkWith({ ...changes, page: null, record: null });
 
 export function timelineView() {
@@ -21,7 +23,16 @@ export function timelineView() {
     "aria-keyshortcuts": "/",
     oninput: debounced(() => replace(narrowed({ q: search.value })), 120),
   });
-  const menus = { tool: menu("tool", "Any tool"), kind: menu("kind", "Any kind") };
+  const path = exactInput({
+    placeholder: "A file or folder",
+    "aria-label": "Filter by path",
+    oninput: debounced(() => replace(narrowed({ path: path.value })), 120),
+  });
+  const everyRecord = el("input", {
+    type: "checkbox",
+    onchange: () => go(narrowed({ rows: everyRecord.checked ? "records" : null })),
+  });
+  const menus = Object.fromEntries(MENUS.map((name) => [name, menu(name, `Any ${name}`)]));
   const [groups, chips, figure, rows] = [
     el("nav.segments"),
     el(".chips"),
@@ -34,13 +45,18 @@ export function timelineView() {
     null,
     el(".search", null, icon("search"), search),
     groups,
-    Object.values(menus),
+    el(
+      ".filters",
+      null,
+      path,
+      Object.values(menus),
+      el("label", null, everyRecord, "Every record"),
+    ),
   );
   const element = el(
     "section.timeline",
     {
-      onkeydown: (event) =>
-        event.key === "Escape" && event.target !== search && go(closed),
+      onkeydown: (event) => event.key === "Escape" && event.target !== search && go(closed),
     },
     el("h1.unseen", null, "Timeline"),
     toolbar,
@@ -57,11 +73,12 @@ export function timelineView() {
       ...FILTERS.map((name) => parameters.get(name)),
     ]);
     if (last.ledger !== ledger || last.question !== question) {
-      const known =
-        last.ledger === ledger ? last.known : { rows: 0, tool: new Set(), kind: new Set() };
-      last = { ledger, question, known, ...select(ledger.rows, parameters) };
+      const known = last.ledger === ledger ? last.known : noChoicesYet();
+      last = { ledger, question, known, ...select(ledger.rows, parameters, ledger.now) };
+      const learn = (name, value) => known[name].size < MOST_CHOICES && known[name].add(value);
       for (const row of ledger.rows.slice(known.rows)) {
-        for (const name in menus) if (known[name].size < MOST_CHOICES) known[name].add(row[name]);
+        for (const name of ["project", "tool", "kind"]) learn(name, row[name]);
+        for (const effect of row.effects) learn("effect", effect);
       }
       known.rows = ledger.rows.length;
       for (const name in menus) offer(menus[name], known[name], parameters.get(name));
@@ -73,17 +90,30 @@ export function timelineView() {
       fill(figure, chart(last.rows));
     }
     if (document.activeElement !== search) search.value = parameters.get("q") ?? "";
+    if (document.activeElement !== path) path.value = parameters.get("path") ?? "";
+    const folded = isFolded(parameters);
+    everyRecord.checked = !folded;
     const chosen = parameters.get("record");
     element.classList.toggle("reading", chosen !== null);
     const row = /^\d+$/.test(chosen) ? ledger.rows[chosen] : undefined;
-    const page = pageOf(last.rows, row, parseInt(parameters.get("page")));
+    const listed = folded ? row?.root : row;
+    const page = pageOf(last.rows, listed, parseInt(parameters.get("page")));
     closed = linkWith({ record: null, page: page > 1 ? page : null });
-    refill(rows, last.rows.length ? list(ledger, last.rows, row, page) : nothing(ledger));
+    refill(
+      rows,
+      last.rows.length ? list(ledger, last.rows, listed, page, folded) : nothing(ledger),
+    );
     panel.update(ledger, chosen, row, closed);
   }
 
   return { name: "timeline", label: "Timeline", element, update };
 }
+
+const noChoicesYet = () => ({
+  ...Object.fromEntries(MENUS.map((name) => [name, new Set()])),
+  state: new Set(STATES),
+  rows: 0,
+});
 
 function menu(name, label) {
   const onchange = (event) => go(narrowed({ [name]: event.target.value }));
@@ -94,7 +124,10 @@ function offer(control, values, chosen) {
   const sorted = [...new Set([chosen, ...values])].filter(Boolean).sort();
   // Drawing it again would close it under the reader's hand.
   if (String(sorted) !== String([...control.options].slice(1).map((option) => option.value))) {
-    const option = (value) => Object.assign(el("option", null, shorten(value, 40)), { value });
+    const option = (value) =>
+      Object.assign(el("option", null, value.length > 40 ? `…${value.slice(-39)}` : value), {
+        value,
+      });
     fill(control, control.options[0], sorted.map(option));
   }
   control.value = chosen ?? "";
@@ -122,6 +155,8 @@ function activeChips(parameters) {
   const moment = (text) => (text ? dayAndTime(new Date(Number(text)).getTime()) : "…");
   return [
     session && chip(`Session ${shorten(session, 40)}`, { session: null }),
+    parameters.get("gone") &&
+      chip(`Details ${shorten(parameters.get("gone"), 40)}`, { gone: null }),
     (from || to) && chip(`${moment(from)} to ${moment(to)}`, { from: null, to: null }),
   ];
 }

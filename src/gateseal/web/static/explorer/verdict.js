@@ -24,11 +24,19 @@ function verdictOf(ledger, parameters) {
       const why = parameters.get("key")
         ? `The key that you gave ${NOT_A_KEY}`
         : "It agrees with its own key, as a forgery would.";
-      return ["warn", "This ledger is self-consistent.", why + absences(chain), more("Give a key that you trust")];
+      return [
+        "warn",
+        "This ledger is self-consistent.",
+        why + absences(chain),
+        more("Give a key that you trust"),
+      ];
     }
     case "broken": {
       if (ledger.failure) return ["bad", "Cannot be checked:", `${ledger.failure}.`, more("More")];
-      const jump = ["Go to the broken record", linkTo({ view: "timeline", record: chain.checked })];
+      const jump = [
+        "Go to the broken record",
+        linkTo({ view: "timeline", rows: "records", record: chain.checked }),
+      ];
       return ["bad", `Broken at record ${chain.checked}:`, `${chain.problem}.`, jump];
     }
     default:
