@@ -216,7 +216,8 @@ def test_the_consoles_token_alone_approves_nothing(gate, approver, ledger):
         assert "ticket" in console.post("policy/save", text='default = "allow"\n', base=base)
 
     assert hold(gate) == ticket
-    assert ledger.news() == ["refused: grant", "ask", "ask"]
+    # Stopping the console rejects the save that it was holding.
+    assert ledger.news() == ["refused: grant", "ask", "rejected", "deny: gateseal.rejected", "ask"]
 
 
 RESET = """
