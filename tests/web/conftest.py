@@ -11,6 +11,7 @@ from support.browser import (
     create_passkey,
     held_at_once,
 )
+from support.firefox import FIREFOX, firefox
 
 
 # Playwright keeps an event loop running, which must be gone before any asyncio test starts.
@@ -49,6 +50,20 @@ def new_page(browser):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture(scope="module")
+def firefox_page(tmp_path_factory):
+    needs_a_real_program()
+    if FIREFOX is None:
+        pytest.skip("Firefox is not on PATH")
+    with firefox(tmp_path_factory.mktemp("firefox")) as opened:
+        yield opened
+
+
+@pytest.fixture(params=["page", "firefox_page"], ids=["chromium", "firefox"])
+def either_page(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

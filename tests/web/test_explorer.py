@@ -1,4 +1,4 @@
-"""The exported page in real Chromium, opened from a file."""
+"""The exported page in real browsers, opened from a file."""
 
 import base64
 import re
@@ -220,8 +220,8 @@ FORGERIES = {
 }
 
 
-def test_the_page_and_the_command_agree_on_every_forgery(page, tmp_path):
-    passed = []
+def test_the_page_and_the_command_agree_on_every_forgery(either_page, tmp_path):
+    page, passed = either_page, []
     for number, (name, forge) in enumerate(FORGERIES.items()):
         forge(ledger := Forger())
         records, key = ledger.add("note", {}).records, ledger.first.public
@@ -238,6 +238,27 @@ def test_the_page_and_the_command_agree_on_every_forgery(page, tmp_path):
         else:
             assert f"Broken at record {expected.problems[0].seq}:" in said, name
     assert passed == list(FORGERIES)[:4]
+
+
+def test_a_reader_can_go_through_every_view(either_page, approver, gate, hold, key, export):
+    page = either_page
+    approver.approve(hold(session="one"))
+    run(gate, PUSH, "cat ~/.ssh/id_rsa", HOSTILE, "touch src/a.py")
+    page.goto(url := export())
+    assert verdict_of(page) == "unpinned"
+    assert "src/a.py" in page.inner_text("[aria-label=Changed]")
+    page.click("[aria-label='Refused or failed'] a")
+    assert "id_rsa" in page.inner_text(".record .block")
+
+    page.goto(f"{url}#view=sessions&key={key.did}")
+    page.wait_for_selector("body[data-verdict=verified]")
+    page.click(".sessions a")
+    assert "\\u202e" in page.inner_text(".rows")
+    page.type("#search", "force")
+    page.click(".rows li:nth-child(2):last-child a")
+    assert "Approved by scripted" in page.inner_text(".story")
+    page.click("[data-focus=verification]")
+    assert re.search(r"Released by a grant\s+1", page.inner_text(".columns"))
 
 
 def test_a_real_rotation_and_erasure_verify_and_details_can_be_withheld(

@@ -27,7 +27,7 @@ TERMS = json.dumps(
 )
 WAIVER = sha256(TERMS)[:12]
 CHECK = """async ([lines, key]) => {
-  const chain = new modules["explorer/chain.js"].Chain(key);
+  const chain = new window.Chain(key);
   await chain.extend(lines);
   const { onTrust, releasedByGrant, releasedUnderWaiver } = chain.approvals;
   if (chain.problem) return chain.checked;
@@ -192,18 +192,19 @@ def forged_ledgers():
 
 
 @pytest.fixture
-def both_say(page, tmp_path):
+def both_say(either_page, tmp_path):
     """The record at which a ledger fails, or what it counts if it passes. The two must agree."""
     script = assets.joined_modules("explorer/chain.js")
+    script += 'window.Chain = modules["explorer/chain.js"].Chain;'
     (file := tmp_path / "chain.html").write_text(f"<meta charset=utf-8><script>{script}</script>")
-    page.goto(file.as_uri())
+    either_page.goto(file.as_uri())
 
     def check(name, night):
         lines = [record.as_line().decode() for record in night.records]
         found = night.verify()
         counts = [len(found.approvers_on_trust), found.released_by_grant]
         expected = [*counts, found.released_under_waiver] if found.ok else found.problems[0].seq
-        assert page.evaluate(CHECK, [lines, night.first_key.did]) == expected, name
+        assert either_page.evaluate(CHECK, [lines, night.first_key.did]) == expected, name
         return expected
 
     return check
