@@ -1,6 +1,6 @@
 // Which rows the timeline shows, as the route says: one for each action, or one for each record.
 
-import { isWorthARow, recordsOf, stateOf } from "./actions.js";
+import { isWorthARow, stateOf } from "./actions.js";
 import { touching } from "./paths.js";
 
 export const FILTERS = "q show rows state project effect tool kind session gone path from to".split(
@@ -13,7 +13,7 @@ export const GROUPS = [
   ["allow", "Allowed", (row) => row.decision === "allow"],
   ["ask", "Held", (row) => row.decision === "ask"],
   ["deny", "Denied", (row) => row.decision === "deny"],
-  ["alarms", "Warnings", (row, records) => records(row).some((each) => each.alarming)],
+  ["alarms", "Warnings", (row) => row.alarming],
 ];
 
 export const isFolded = (parameters) => parameters.get("rows") !== "records";
@@ -21,16 +21,19 @@ export const isFolded = (parameters) => parameters.get("rows") !== "records";
 /** The matching rows, oldest first, and how many each group would have. */
 export function select(rows, parameters, now) {
   const folded = isFolded(parameters);
-  const records = folded ? recordsOf : (row) => [row];
-  const tests = testsOf(parameters, now);
-  const matching = rows.filter(
-    (row) => (!folded || isWorthARow(row)) && tests.every((test) => records(row).some(test)),
+  const passes = (row, test) => (folded && row.related ? row.related.some(test) : test(row));
+  const matching = testsOf(parameters, now).reduce(
+    (left, test) => left.filter((row) => passes(row, test)),
+    folded ? rows.filter(isWorthARow) : rows,
   );
   // What a transcript tells of goes where it happened, and not where it was sealed.
   if (folded && matching.some((row) => row.kind === "transcript")) {
     matching.sort((one, other) => one.time - other.time || one.position - other.position);
   }
-  const groups = GROUPS.map(([, , test]) => matching.filter((row) => test(row, records)));
+  // An action is in the group of its first decision, and is a warning if any of its records is.
+  const groups = GROUPS.map(([name, , test]) =>
+    name ? matching.filter(name === "alarms" ? (row) => passes(row, test) : test) : matching,
+  );
   const chosen = GROUPS.findIndex(([name]) => name === parameters.get("show"));
   return { rows: groups[Math.max(0, chosen)], counts: groups.map((group) => group.length) };
 }
