@@ -7,6 +7,8 @@ let an agent hide a command from the ledger by calling it a password.
 
 import re
 
+Span = tuple[int, int]
+
 SECRET_WORD = (
     r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|[_-](?:pwd|pass|auth|pat)"
     r"|(?:api|access|private|secret|signing|encryption|account|master|license)[_-]?key"
@@ -80,18 +82,48 @@ _SHAPES = (
 )
 _HINTS = tuple({hint for hints, _ in _SHAPES for hint in hints.split()})
 
+# The shapes above also decide rulings, and the masked form of older tickets. These only mask.
+_RANDOM = r"(?=[A-Za-z_.:+/=~-]{0,64}+\d)[\w.:+/=~-]{12,}+"
+_PREFIXES = (
+    "shpat_ shpca_ shppa_ shpss_ glptt- glcbt- glft- glimt- glagent- gloas- glsoat- glffct- glsa_ "
+    "glc_ doo_v1_ dor_v1_ dp.pt. pscale_ pul- pmak- lin_api_ rubygems_ sntrys_ sntryu_ xkeysib- "
+    "sq0atp- sq0csp- pplx- hvb. nrak- fo1_ ops_eyj tskey- gsk_ xai- sbp_ api_org_"
+)
+_LOOSE_SHAPES = (
+    (
+        _PREFIXES,
+        rf"(?i)(?<![\w-])(?P<token>(?:{_PREFIXES.translate({32: '|', 46: '[.]'})}){_RANDOM})",
+    ),
+    ("://", r"://[^\s/:@]{0,256}+:(?!\$|\d++/)(?P<password>(?:[\w!#%*+,.:?^~-]\(?){1,256})@"),
+    # Assignments in other languages, a call's second argument, and an XML element.
+    (
+        NAME_HINTS,
+        rf"(?i){SECRET_WORD}(?:['\"]? {{0,4}}(?::{{1,3}}=|[.?]=|=>|string =) {{0,4}}['\"]?"
+        rf"|['\"], ?['\"]|>\s{{0,16}}+(?=[^\s<]{{1,4096}}+\s{{0,16}}+</))(?P<value>{_RANDOM})",
+    ),
+)
+_LOOSE_HINTS = tuple({hint for hints, _ in _LOOSE_SHAPES for hint in hints.split()})
+
 
 def secrets_in(text: str) -> set[str]:
     return {text[start:end] for start, end in secret_spans(text)}
 
 
-def secret_spans(text: str) -> list[tuple[int, int]]:
-    found = set(filter(text.lower().__contains__, _HINTS))
+def secret_spans(text: str) -> list[Span]:
+    return _spans(text, _SHAPES, _HINTS)
+
+
+def loose_spans(text: str) -> list[Span]:
+    return _spans(text, _LOOSE_SHAPES, _LOOSE_HINTS)
+
+
+def _spans(text: str, shapes: tuple[tuple[str, str], ...], every: tuple[str, ...]) -> list[Span]:
+    found = set(filter(text.lower().__contains__, every))
     if not found:
         return []
     return sorted(
         match.span(match.lastgroup or 0)
-        for hints, shape in _SHAPES
+        for hints, shape in shapes
         if not found.isdisjoint(hints.split())
         for match in re.finditer(shape, text)
     )

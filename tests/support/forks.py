@@ -266,7 +266,9 @@ def _load():
         app.load_command(name)
     PolicySource("coding").current()
     entries.sections()
-    masking.mask(" ".join(secret_shapes._HINTS))  # which compiles every pattern
+    masking.mask(
+        " ".join(secret_shapes._HINTS + secret_shapes._LOOSE_HINTS)
+    )  # which compiles every pattern
     argon2id.OPSLIMIT_MODERATE = argon2id.OPSLIMIT_MIN
     argon2id.MEMLIMIT_MODERATE = argon2id.MEMLIMIT_MIN
     gc.freeze()

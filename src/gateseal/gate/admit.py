@@ -8,6 +8,7 @@ from gateseal.gate.interface import Answer
 from gateseal.gate.judge import Judged, overruled, rule_names
 from gateseal.gate.keeping import NotKept
 from gateseal.gate.waivers import still_stands
+from gateseal.ledger.details import masked_alike
 from gateseal.ledger.kinds import Allowed, AllowedAsPart, AllowedByGrant, AllowedByPass, Denied
 from gateseal.policy import Reason, Ruling
 from gateseal.store.base import Store
@@ -51,7 +52,7 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
 
     # 5. A person has just signed for this call, at its first stop.
     if first_stop := repeats.take_pass(entry, call, call.question):
-        return _release(entry, call, AllowedByPass(**call.grounds, left_by=first_stop))
+        return _release(entry, call, AllowedByPass(**call.grounds, left_by=first_stop), first_stop)
     if whole := repeats.take_part(entry, call):
         return _release(entry, call, AllowedAsPart(**call.grounds, part_of=whole))
 
@@ -76,8 +77,11 @@ def settle(entry: Entry, call: Judged, waited_on: str | None = None) -> Answer:
     return _deny(entry, call, overruled(call.ruling, "gateseal.queue-full", message))
 
 
-def _release(entry: Entry, call: Judged, record: Allowed) -> Answer:
-    """Whatever has to happen before any action runs belongs here, whichever step released it."""
+def _release(entry: Entry, call: Judged, record: Allowed, held: int | None = None) -> Answer:
+    """Whatever has to happen before any action runs belongs here, whichever step released it.
+
+    `held` is an earlier record of the action that a person signed for, if one did.
+    """
     # Keeping is too slow for this lock. So all of this is rolled back, a spent grant included.
     if call.keeping.is_owed:
         raise NotKept
@@ -87,7 +91,10 @@ def _release(entry: Entry, call: Judged, record: Allowed) -> Answer:
     is_signed_for = isinstance(record, AllowedByGrant) or record.waivers
     if is_signed_for and (until := repeats.expect_connections(entry, call, entry.head.size)):
         record = replace(record, reach_expires=format_time(until))
-    seq = call.seal(entry, record)
+    action = call.detail["action"]
+    if held is not None and (earlier := entry.store.record(held)):
+        action = masked_alike(call.action, action, earlier.read_detail().get("action", {}))
+    seq = call.seal(entry, record, action=action)
     if call.caller.reports_back:
         repeats.expect_report(entry, call.action, seq, call.keeping.is_done)
         if call.is_final:
@@ -105,7 +112,7 @@ def _spend(entry: Entry, call: Judged, ticket: Ticket, approved: int) -> Answer:
         approved=approved,
         pass_expires=None if pass_expires is None else format_time(pass_expires),
     )
-    return replace(_release(entry, call, record), approved=approved)
+    return replace(_release(entry, call, record, ticket.held), approved=approved)
 
 
 def _deny(entry: Entry, call: Judged, ruling: Ruling, rejected: Ticket | None = None) -> Answer:

@@ -22,7 +22,7 @@ from gateseal.gate.presence import Presence
 from gateseal.gate.tickets import Event, ready_for
 from gateseal.gate.waivers import in_force
 from gateseal.home import Home
-from gateseal.ledger.details import mask_proposal
+from gateseal.ledger.details import mask_proposal, was_masked_by_shapes
 from gateseal.ledger.kinds import Refused
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
@@ -50,10 +50,11 @@ class Waiting(Struct, frozen=True):
     ) -> Grant:
         """Both hashes are taken from the text that was shown, not from what the ticket claims."""
         now = clock.now()
+        by_words = not was_masked_by_shapes(self.proposal, self.ticket.masked_hash)
         return Grant(
             ledger=self.ticket.ledger,
             proposal=self.proposal.hash,
-            masked=sha256(mask_proposal(self.proposal)),
+            masked=sha256(mask_proposal(self.proposal, by_words=by_words)),
             approver=approver,
             issued=format_time(now),
             expires=format_time(now + self.grant_lifetime(lifetime)),

@@ -1,5 +1,7 @@
 """What a record's detail keeps of an action: secrets masked, and contents as hash and size."""
 
+import re
+import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,9 @@ from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.approval.proposal import Proposal
 from gateseal.files import KB
-from gateseal.ledger.masking import MASK, mask, mask_value
+from gateseal.ledger.masking import MASK, mask, mask_value, masked_spans
 from gateseal.ledger.records import Labels
+from gateseal.ledger.shell_words import unquoted
 from gateseal.ledger.shown import LONGEST_LINE, MAY_GO_UNSHOWN
 from gateseal.secret_shapes import secrets_in
 from gateseal.text import sha256, shorten
@@ -44,9 +47,9 @@ def digest(content: str | bytes) -> dict[str, Any]:
     return {"sha256": sha256(data), "bytes": len(data)}
 
 
-def excerpt(text: str, width: int = LONGEST_LINE) -> str:
+def excerpt(text: str, width: int = LONGEST_LINE, *, by_words: bool = True) -> str:
     """The masked start of a message. Masking comes first, or a cut could split a secret's shape."""
-    start = shorten(mask(text[: width + _LONGEST_SECRET]), width)
+    start = shorten(mask(text[: width + _LONGEST_SECRET], by_words=by_words), width)
     return start.encode(errors="backslashreplace").decode()
 
 
@@ -71,32 +74,61 @@ def describe_decision(action: Action, ruling: "Ruling") -> dict[str, Any]:
     plain = _abridged(action)
     masked = mask_value(plain)
     scrub = None if masked["input"] == plain["input"] else _scrubber(plain["input"])
+    # Or passing a program's name as some option's password would hide that it ran.
+    scrub_program = _scrubber(plain["input"], by_words=False) if scrub else excerpt
     effects = {
-        effect: _describe_effect(effect, scrub)
+        effect: _describe_effect(effect, scrub, scrub_program)
         for effect in (
             *ruling.effects[:MOST_EFFECTS],
             *(reason.effect for reason in ruling.reasons[:MOST_EFFECTS]),
         )
     }
     reasons = [
-        msgspec.structs.replace(reason, effect=effects[reason.effect], message=mask(reason.message))
+        msgspec.structs.replace(
+            reason, effect=effects[reason.effect], message=(scrub or mask)(reason.message)
+        )
         for reason in ruling.reasons[:MOST_EFFECTS]
     ]
     return {"action": masked, "effects": list(effects.values()), "reasons": reasons}
 
 
-def mask_proposal(proposal: Proposal) -> str:
+def mask_proposal(proposal: Proposal, *, by_words: bool = True) -> str:
     """The form of a proposal that enters the ledger.
 
     It follows from the text alone, so an approver's own program can compute it and sign its hash.
     """
     kept = _without_contents(proposal.input)
-    scrub = _scrubber(kept)
+    scrub = _scrubber(kept, by_words)
 
     def masked(name: str, value: str) -> str:
-        return scrub(value) if name == "effect" else excerpt(value)
+        return scrub(value) if name == "effect" else excerpt(value, by_words=by_words)
 
-    return proposal.rewritten(mask_value(kept), masked, _MOST_OTHER_LINES)
+    return proposal.rewritten(mask_value(kept, by_words=by_words), masked, _MOST_OTHER_LINES)
+
+
+def was_masked_by_shapes(proposal: Proposal, masked_hash: str) -> bool:
+    """Whether a release that did not yet mask by words held this, and it makes a difference."""
+    if sha256(mask_proposal(proposal)) == masked_hash:
+        return False
+    return sha256(mask_proposal(proposal, by_words=False)) == masked_hash
+
+
+def masked_alike(action: Action, masked: dict[str, Any], held: Mapping[str, Any]) -> dict[str, Any]:
+    """A detail's action, masked as it was when it was held, since a verifier compares the two.
+
+    They differ only if it was held before words were masked, and then nothing new is shown.
+    """
+    alike = dict(masked)
+    for name, plain in (("tool", action.tool), ("cwd", action.cwd)):
+        if held.get(name) == mask(plain, by_words=False):
+            alike[name] = held[name]
+    before = held.get("input", {})
+    if any(before.get(name) != masked["input"][name] for name in masked["input"]):
+        older = mask_value(_without_contents(action.input), by_words=False)
+        unshown = {name: masked["input"][name] for name in MAY_GO_UNSHOWN.intersection(older)}
+        if all(before.get(name) == older[name] for name in older.keys() - unshown):
+            alike["input"] = older | unshown
+    return alike
 
 
 def _abridged(action: Action) -> dict[str, Any]:
@@ -150,22 +182,33 @@ def _reduced(name: str, value: Any, depth: int) -> Any:
     return [_reduced("", member, depth - 1) for member in value]
 
 
-def _scrubber(members: Mapping[str, Any]) -> Callable[[str], str]:
+def _scrubber(members: Mapping[str, Any], by_words: bool = True) -> Callable[[str], str]:
     """For text that was worked out from an input. There a secret may have lost its shape."""
-    texts = (value for value in members.values() if isinstance(value, str))
-    found = sorted(
-        {secret for text in texts for secret in secrets_in(text)},
-        key=lambda each: (-len(each), each),
-    )
-    secrets = [secret for secret in found[:MOST_EFFECTS] if len(secret) >= _SHORTEST_SCRUBBED]
+    texts = [value for value in members.values() if isinstance(value, str)]
+    if by_words:
+        texts += (shlex.join(value) for value in members.values() if _is_argv(value))
+    found = {text[start:end] for text in texts for start, end in masked_spans(text, by_words)}
+    # A short secret that has a shape is left to that shape.
+    shapeless = found.difference(*map(secrets_in, texts)) if by_words else set()
+    if by_words:
+        found |= set(filter(None, map(unquoted, found)))
+    secrets = sorted(found, key=lambda each: (-len(each), each))[:MOST_EFFECTS]
 
     def scrub(text: str) -> str:
         text = text[: LONGEST_LINE + _LONGEST_SECRET]
         for secret in secrets:
-            text = text.replace(secret, MASK)
-        return excerpt(text)
+            if len(secret) >= _SHORTEST_SCRUBBED:
+                text = text.replace(secret, MASK)
+            elif secret in shapeless:
+                # So short a text is the secret only where it is a whole argument or value.
+                text = re.sub(rf"(?<=[\s'\"=:]){re.escape(secret)}(?![^\s'\"@`])", MASK, text)
+        return excerpt(text, by_words=by_words)
 
     return scrub
+
+
+def _is_argv(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(member, str) for member in value)
 
 
 def _is_fit_to_keep(effect: "Effect") -> bool:
@@ -179,7 +222,9 @@ def _is_fit_to_keep(effect: "Effect") -> bool:
     return is_short and len(effect.arguments) <= _MOST_ARGUMENTS and mask(whole) == whole
 
 
-def _describe_effect(effect: "Effect", scrub: Callable[[str], str] | None) -> "Effect":
+def _describe_effect(
+    effect: "Effect", scrub: Callable[[str], str] | None, scrub_program: Callable[[str], str]
+) -> "Effect":
     """`scrub` is None when the input has no secret."""
     if scrub is None and _is_fit_to_keep(effect):
         return effect
@@ -189,7 +234,7 @@ def _describe_effect(effect: "Effect", scrub: Callable[[str], str] | None) -> "E
         source=shorten(scrub(effect.source), _LONGEST_EXCERPT),
         path=effect.path and scrub(effect.path),
         real_path=effect.real_path and scrub(effect.real_path),
-        program=effect.program and scrub(effect.program),
+        program=effect.program and scrub_program(effect.program),
         script=effect.script and scrub(effect.script),
         followed=tuple(map(scrub, effect.followed[:_MOST_ARGUMENTS])),
         root=effect.root and scrub(effect.root),

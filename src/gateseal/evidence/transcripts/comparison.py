@@ -10,7 +10,7 @@ from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.evidence.transcripts.items import Call, object_in, text_in
 from gateseal.home import Home
-from gateseal.ledger.masking import mask
+from gateseal.ledger.masking import mask, mask_value
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 
@@ -91,8 +91,10 @@ class Decisions:
             names = _PATCHED_FILE.findall(text_in(judged, "command"))
             return {_absolute(name.strip(), cwd) for name in names} >= set(input["files"])
         # Before it asks a hook, a host fills in defaults and makes paths absolute.
+        # And an older release masked less than this one does.
+        forms = (judged, mask_value(judged))
         return all(
-            _spelling(name, value, cwd) == _spelling(name, judged.get(name), cwd)
+            _spelling(name, value, cwd) in (_spelling(name, form.get(name), cwd) for form in forms)
             for name, value in _material(call.tool, input).items()
         )
 
