@@ -146,6 +146,7 @@ class Home:
     def share(self, url: str) -> None:
         """Move the store to PostgreSQL. If it is there already, use this URL from now on."""
         with closing(self._shared_store(url)) as target:
+            target.link.require_own_session()
             if self.is_shared:
                 target.check()
                 write_atomically(self._url_file, f"{url}\n".encode())
@@ -198,7 +199,8 @@ class Home:
         if key.public != wanted:
             raise HomeError(
                 f"{self.record_key_file} does not hold the ledger's current key, {wanted.did}. "
-                "Restore the keys and the ledger from the same backup."
+                "Restore the keys and the ledger from the same backup, with the service stopped "
+                "and the old ledger's -wal and -shm files moved away."
             )
         return key
 

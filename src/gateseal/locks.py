@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -37,7 +38,7 @@ class Lock:
 
 def acquire(path: Path | str, timeout: float) -> Lock:
     """Queue for a turn at a file or folder that exists. Raises `TimeoutError`."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = _open_to_own(path, create=False)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -56,7 +57,7 @@ def claim(
     This does not queue. A waiter that gave up would still get its turn, and `is_locked` would
     then report an owner where there is none.
     """
-    descriptor, deadline = _open(path, create), time.monotonic() + patience
+    descriptor, deadline = _open_to_own(path, create), time.monotonic() + patience
     try:
         while True:
             with suppress(BlockingIOError):
@@ -91,10 +92,30 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _open(path: Path | str, create: bool) -> int:
-    return os.open(
-        path, os.O_RDONLY | (os.O_CREAT if create and not os.path.isdir(path) else 0), 0o600
-    )
+def holder(path: Path | str) -> str:
+    """Who has it, to begin a sentence with. Only Linux tells."""
+    with suppress(OSError):
+        wanted = os.stat(path)
+        listed = rf"(?m)^\d+: FLOCK +\w+ +WRITE +(\d+) \w+:\w+:{wanted.st_ino} "
+        for pid in re.findall(listed, Path("/proc/locks").read_text("ascii")):
+            # Another disk may have the same inode, and Btrfs lists a device that `stat` does not.
+            for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(OSError):
+                    if os.path.samestat(descriptor.stat(), wanted):
+                        return f"Process {pid}"
+    return "Another process"
+
+
+def _open_to_own(path: Path | str, create: bool) -> int:
+    """NFS gives an exclusive lock on a file only if it is open for writing."""
+    try:
+        return _open(path, create, os.O_RDWR)
+    except OSError:
+        return _open(path, create)  # a folder, or a file that may only be read
+
+
+def _open(path: Path | str, create: bool, access: int = os.O_RDONLY) -> int:
+    return os.open(path, access | (os.O_CREAT if create and not os.path.isdir(path) else 0), 0o600)
 
 
 def _wait_for(lock: Lock, timeout: float) -> None:

@@ -413,3 +413,15 @@ def test_only_a_hook_leaves_a_pass_and_only_the_proxy_uses_it(rig, first, second
     rig.admit(delivery=Delivery(stop=first))
 
     assert rig.admit(delivery=Delivery(stop=second)).decision == "ask"
+
+
+def test_calls_under_a_clock_that_was_ahead_use_up_a_limit_for_one_window_only(rig):
+    rig.use_policy('[rules.lists]\ndecision = "allow"\nwhen = { tool = "list" }\nlimit = "2/hour"')
+    rig.now += 365 * 24 * HOUR
+    assert [rig.admit(LIST).decision for _ in range(2)] == ["allow", "allow"]
+    rig.now -= 365 * 24 * HOUR
+    assert rig.admit(LIST).decision == "deny"
+    rig.wait(HOUR - 1)
+    assert rig.admit(LIST).decision == "deny"
+    rig.wait(1)
+    assert [rig.admit(LIST).decision for _ in range(3)] == ["allow", "allow", "deny"]

@@ -52,6 +52,17 @@ def test_writers_take_turns_and_check_only_a_head_that_is_not_their_own(monkeypa
     assert verified(ours).records == 7
 
 
+def test_a_writer_notices_that_its_last_record_was_written_over_by_a_longer_chain():
+    ours = new_home(2)
+    grow(ours, 2)
+    cut(ours, 3)
+    with Home().writer.entry() as entry:
+        for _ in range(3):
+            entry._append("note", {})
+    with pytest.raises(HomeError, match="no longer holds record 3 as"):
+        grow(ours, 1)
+
+
 def test_a_change_of_key_is_checked_once_and_then_followed_by_every_writer(monkeypatch):
     ours, theirs = new_home(2), Home()
     grow(theirs, 1)

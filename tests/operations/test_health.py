@@ -128,3 +128,29 @@ def test_each_kind_of_damage_has_its_code(bot, health, gate_home, problem):
             with sqlite3.connect(gate_home / "ledger.db") as database:
                 database.execute("UPDATE details SET detail = '{}' WHERE seq = 2")
     assert health("--capability-policy", bot.capabilities, expect=2) == ("unhealthy", problem)
+
+
+@pytest.mark.parametrize(
+    ("harm", "problem", "fix"),
+    [
+        ('cat /dev/zero > "$1/filler"', "home_full", "Free some space"),
+        ('mount -o remount,bind,ro "$1"', "home_read_only", "Make it writable"),
+    ],
+)
+def test_a_home_that_takes_no_record_is_unhealthy(tmp_path, harm, problem, fix):
+    if subprocess.run(["sh", "-c", "unshare -rm true"], capture_output=True).returncode:
+        pytest.skip("a private mount namespace is not available")
+    script = f"""
+        mount -t tmpfs -o size=4m small "$1" || exit
+        export GATESEAL_HOME="$1/home"
+        "$0" init > /dev/null
+        {harm}
+        "$0" health; echo $?
+        "$0" doctor
+    """
+    command = ["unshare", "-rm", "sh", "-c", script, GATESEAL, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+
+    report, code, advice = done.stdout.split("\n", 2)
+    assert (json.loads(report)["problems"], code) == ([problem], "2")
+    assert fix in advice and "backup" not in advice

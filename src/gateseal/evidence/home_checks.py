@@ -21,6 +21,7 @@ from gateseal.home import Home
 from gateseal.keys import custody
 from gateseal.policy import Policy, PolicySource
 from gateseal.policy.settings import UndoSettings
+from gateseal.store.connection import RESTORE
 from gateseal.store.rows import Selection
 from gateseal.text import count_of
 from gateseal.undo.copies import Copies
@@ -28,7 +29,8 @@ from gateseal.undo.copies import Copies
 Status = Literal["ok", "warning", "problem"]
 
 _LOW_SPACE = 100 * MB
-_RESTORE = "Run `gateseal verify`, then restore the home from a backup."
+_NO_SPACE = 1 * MB
+_RESTORE = f"Run `gateseal verify`. {RESTORE}"
 
 
 class Finding(Struct, frozen=True):
@@ -40,14 +42,33 @@ class Finding(Struct, frozen=True):
     fix: str | None = None
 
 
+def obstacle_to_writing(home: Home) -> Literal["read_only", "full"] | None:
+    """What would keep a record out of a home that exists. Nothing is written to find out."""
+    if not all(os.access(path, os.W_OK) for path in (home.path, *home.path.glob("*.db"))):
+        return "read_only"
+    disk = os.statvfs(home.path)
+    is_out_of_inodes = disk.f_files and not disk.f_favail
+    return "full" if is_out_of_inodes or disk.f_bavail * disk.f_frsize < _NO_SPACE else None
+
+
 def check_home(home: Home) -> Finding:
     """The other checks need this one to have passed."""
     if not home.exists:
         return Finding("home", "problem", f"There is no home at {home.path}.", "Run: gateseal init")
+    # This comes first, since a sound store can fail to open on a full disk.
+    match obstacle_to_writing(home):
+        case "read_only":
+            message = f"{home.path} or its ledger is read-only, so every call is blocked."
+            fix = "Make it writable: check its owner, its mode and how its disk is mounted."
+            return Finding("home", "problem", message, fix)
+        case "full":
+            message = f"The disk that holds {home.path} is full, which blocks every call."
+            fix = "Free some space. Leave the ledger's -wal file alone: it holds records."
+            return Finding("home", "problem", message, fix)
     try:
         _ = home.store
     except HomeError as error:
-        return Finding("home", "problem", str(error), "Restore the home from a backup.")
+        return Finding("home", "problem", str(error), "Mend what that names.")
     if (free := shutil.disk_usage(home.path).free) < _LOW_SPACE:
         message = (
             f"The disk has {describe_size(free)} left. Once it is full, every call is blocked."

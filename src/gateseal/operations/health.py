@@ -127,7 +127,9 @@ class _Examination:
         return "warning" if "warning" in statuses else "ok"
 
     def _check_home(self) -> str:
-        code = "invalid" if self._home.exists else "missing"
+        if not self._home.exists:
+            return self._problem("home", "missing")
+        code = home_checks.obstacle_to_writing(self._home) or "invalid"
         found = self._worst("home", [home_checks.check_home(self._home)], code)
         if not self._problems:
             self._has_responder |= has_mailbox(self._home, self._identity)

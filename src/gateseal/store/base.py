@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Literal
 
 from gateseal.ledger.records import Labels, Record
-from gateseal.store.rows import Selection
+from gateseal.store.rows import Selection, Unread
 from gateseal.store.tickets import SignedTicket
 from gateseal.store.working import WorkingState
 
@@ -57,6 +57,10 @@ class Store(Ledger, WorkingState):
     @abstractmethod
     def erase(self, spans: Collection[tuple[int, int]]) -> None:
         """Delete these records' details, and every working copy of what they said."""
+
+    def salvage(self, unread: Unread, *, details: bool) -> Iterator[Record]:
+        """Every record that can still be read. A store that can pass over damage notes it."""
+        return self.records(Selection(details=details))
 
     def remembered_head(self) -> Record | None:
         """The last record that this gate knows to have been stored, if it keeps that apart."""

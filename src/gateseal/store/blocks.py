@@ -33,7 +33,7 @@ def summarise(query: Query, block: int) -> None:
 
 
 def summarise_again(query: Query, changed: set[int]) -> None:
-    full = sorted(changed.intersection(range(_full_blocks(query))))
+    full = sorted(changed.intersection(range(full_blocks(query))))
     query(
         "DELETE FROM block_labels WHERE block IN (SELECT value FROM json_each(?))",
         msgspec.json.encode(full).decode(),
@@ -55,7 +55,7 @@ def stretches(query: Query, selection: Selection) -> list[tuple[int, int]]:
     given = {condition: value for condition, value in wanted.items() if value is not None}
     if not given or end - selection.start <= BLOCK:
         return [(selection.start, end)]
-    full = _full_blocks(query)
+    full = full_blocks(query)
     rows = query(
         f"SELECT block FROM blocks WHERE block < ? AND {' AND '.join(given)} ORDER BY block",
         *(full, *given.values()),
@@ -67,6 +67,6 @@ def stretches(query: Query, selection: Selection) -> list[tuple[int, int]]:
     ]
 
 
-def _full_blocks(query: Query) -> int:
+def full_blocks(query: Query) -> int:
     count: int = query("SELECT coalesce(max(block) + 1, 0) FROM blocks")[0][0]
     return count

@@ -5,9 +5,9 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from gateseal import locks
@@ -16,6 +16,20 @@ from gateseal.errors import HomeError, Unreachable
 LOCK_TIMEOUT_SECONDS = 30
 _MOST_OPEN = 8
 
+# SQLite would lay a WAL that was left behind over the restored file, and corrupt it.
+RESTORE = (
+    "To restore it from a backup, first stop the service and every other Gateseal process, and "
+    "move the old database away together with its -wal and -shm files."
+)
+
+
+class _Inodes(NamedTuple):
+    """Of a database's three files. One that is not there has 0."""
+
+    database: int = 0
+    wal: int = 0
+    shm: int = 0
+
 
 class Connection:
     """Whatever can checkpoint the WAL, opening and closing included, holds the folder's lock.
@@ -23,13 +37,14 @@ class Connection:
     That queues writers fairly, and keeps clear of the WAL-reset race in SQLite before 3.51.3.
     """
 
-    def __init__(self, path: Path, syncing: bool, what: str = "The ledger") -> None:
-        self.path, self._what = path, what
+    def __init__(self, path: Path, syncing: bool, what: str, remedy: str) -> None:
+        self.path, self._what, self._remedy = path, what, remedy
         self._synchronous = "synchronous=FULL" if syncing else "synchronous=NORMAL"
         self._file, self._folder = str(path), str(path.parent)
         self._mutex = threading.RLock()
         self._sqlite: sqlite3.Connection | None = None
-        self._inode = 0
+        self._opened = _Inodes()
+        self._modified = 0
         self._locked = False
 
     def query(self, statement: str, *parameters: object) -> list[Any]:
@@ -75,8 +90,16 @@ class Connection:
             self._drop_if_replaced()
             self.query("BEGIN IMMEDIATE")
             try:
+                if not self._opened.wal:  # a new database has none until now
+                    self._opened = self._inodes()
                 yield
                 self.query("COMMIT")
+                if self._is_replaced():
+                    raise HomeError(
+                        f"{self._what} {self.path}, or its -wal or -shm file, was deleted or "
+                        "replaced during a write. Run `gateseal verify`, and try again."
+                    )
+                self._modified = _stat(self._file).st_mtime_ns
             except BaseException:
                 # Closing rolls back, and leaves nothing of a failed write for the next one.
                 self.close()
@@ -101,6 +124,8 @@ class Connection:
                 return
             try:
                 with self.exclusive():
+                    if self._is_replaced():
+                        self._leave_replaced(self._sqlite)
                     self._sqlite.close()
             except HomeError:
                 self._sqlite.close()  # the folder is gone, or its lock is stuck
@@ -109,21 +134,22 @@ class Connection:
 
     def _open(self) -> sqlite3.Connection:
         with self.exclusive():
-            self._inode = self.path.stat().st_ino
-            sqlite = sqlite3.connect(
-                f"file:{quote(os.fsencode(self.path))}?{self._mode()}",
-                uri=True,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            status = self.path.stat()
+            sqlite = self._connect(self._mode())
             try:
                 for setting in (self._synchronous, "fullfsync=ON", "secure_delete=ON"):
                     sqlite.execute(f"PRAGMA {setting}")
             except sqlite3.Error:
                 sqlite.close()
                 raise
+            self._opened = self._inodes()._replace(database=status.st_ino)
+            self._modified = status.st_mtime_ns
         self._sqlite = sqlite
         return sqlite
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        address = f"file:{quote(os.fsencode(self.path))}?{mode}"
+        return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
 
     def _mode(self) -> str:
         """A read-only home, such as an auditor's copy, can still be read."""
@@ -134,20 +160,42 @@ class Connection:
 
     def _drop_if_replaced(self) -> None:
         """A commit to a file that has been deleted would succeed, and be lost."""
-        try:
-            replaced = os.stat(self._file).st_ino != self._inode
-        except OSError:
-            replaced = True
-        if replaced:
+        if self._is_replaced():
             self.close()
+
+    def _inodes(self) -> _Inodes:
+        return _Inodes(*(_stat(self._file + suffix).st_ino for suffix in ("", "-wal", "-shm")))
+
+    def _is_replaced(self) -> bool:
+        """Whether a file that is open here is no longer the one that others would open."""
+        pairs = zip(self._opened, self._inodes(), strict=True)
+        return any(opened and opened != found for opened, found in pairs)
+
+    def _leave_replaced(self, sqlite: sqlite3.Connection) -> None:
+        """Save the commits in a deleted WAL, unless that would overwrite somebody's later ones."""
+        found = self._inodes()
+        if found.database != self._opened.database:
+            return  # SQLite sees this itself, and closes without touching anything.
+        is_unwritten = not _stat(f"{self._file}-wal").st_size
+        with suppress(sqlite3.Error):
+            if not found.wal or (is_unwritten and found.shm == self._opened.shm):
+                sqlite.rollback()
+                sqlite.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            elif not is_unwritten or _stat(self._file).st_mtime_ns != self._modified:
+                # The last connection to close copies its WAL into the database, and deletes the
+                # WAL that it finds. A read-only one does neither, so that is made the last.
+                with closing(self._connect("mode=ro")) as last:
+                    with suppress(sqlite3.Error):
+                        last.execute("PRAGMA user_version").fetchall()
+                    sqlite.close()
 
     def _fault(self, error: Exception) -> HomeError:
         if isinstance(error, FileNotFoundError):
-            return HomeError(f"{self._what} {self.path} is missing. Restore it from a backup.")
+            return HomeError(f"{self._what} {self.path} is missing. {self._remedy}")
         if isinstance(error, TimeoutError):
             return HomeError(
-                f"Another process has kept {self.path} locked for {LOCK_TIMEOUT_SECONDS} s. "
-                "Look for a stopped Gateseal process, and end it."
+                f"{locks.holder(self._folder)} has kept {self.path} locked for "
+                f"{LOCK_TIMEOUT_SECONDS} s. If it is suspended, resume it or end it."
             )
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
@@ -156,12 +204,22 @@ class Connection:
                 "Check the home's permissions, or work on a copy of it."
             )
         if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            advice = "Check that the disk is not full, and free some space."
+            advice = (
+                "Check that the disk is not full, and free some space. Even erasing needs room."
+            )
         elif name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = "Restore it from a backup."
+            advice = self._remedy
         else:
             advice = "Run `gateseal doctor`."
         return HomeError(f"{self._what} {self.path} cannot be used: {error}. {advice}")
+
+
+def _stat(file: str) -> os.stat_result:
+    """All zeros for a file that is not there."""
+    try:
+        return os.stat(file)
+    except OSError:
+        return os.stat_result((0,) * 10)
 
 
 # Held here so that the garbage collector never closes one outside the lock.
@@ -169,10 +227,12 @@ _connections: dict[Path, Connection] = {}
 _registry_mutex = threading.Lock()
 
 
-def connect(path: Path, *, syncing: bool = True, what: str = "The ledger") -> Connection:
-    """This process's one connection to a database."""
+def connect(
+    path: Path, *, syncing: bool = True, what: str = "The ledger", remedy: str = RESTORE
+) -> Connection:
+    """This process's one connection to a database. `remedy` is the advice if it is damaged."""
     with _registry_mutex:
-        connection = _connections.pop(path, None) or Connection(path, syncing, what)
+        connection = _connections.pop(path, None) or Connection(path, syncing, what, remedy)
         _connections[path] = connection
         idle = list(_connections.values())[:-_MOST_OPEN]
     for each in idle:

@@ -48,6 +48,21 @@ class Selection(Struct, frozen=True, kw_only=True):
         return any(term is not None for term in terms)
 
 
+class Unread(Struct):
+    """What damage kept from a reader."""
+
+    records: list[tuple[int, int]] = []
+    """The first and last of each run."""
+    details: list[int] = []
+    end: bool = False
+    """Whether the ledger's length is unknown, so that there may be more."""
+
+    def add(self, first: int, last: int) -> None:
+        if self.records and self.records[-1][1] == first - 1:
+            first = self.records.pop()[0]
+        self.records.append((first, last))
+
+
 def paged(
     page: Page, start: int, end: int, *, newest_first: bool, until_empty: bool = False
 ) -> Iterator[Record]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from gateseal.errors import HomeError
 from gateseal.ledger.records import Labels, Record
 from gateseal.store import blocks
 from gateseal.store.base import Store
-from gateseal.store.rows import BLOCK, Selection, paged
+from gateseal.store.rows import BLOCK, Selection, Unread, paged
 from gateseal.store.schema import COMMON_KINDS, LEDGER_TABLES, RARE, WORKING_TABLES
 
 # SQLite would let a tampered row hold a number or a blob.
@@ -46,11 +46,7 @@ class SqliteStore(Store):
     ) -> Iterator[Record]:
         selection = selection or Selection()
         conditions, values = _conditions(selection)
-        statement = (
-            f"SELECT seq, {_TEXTS}, {'CAST(detail AS TEXT)' if selection.details else 'NULL'} "
-            f"FROM records LEFT JOIN details USING (seq) WHERE seq >= ? AND seq < ? {conditions} "
-            f"ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?"
-        )
+        statement = _select(selection.details, conditions, newest_first)
 
         def page(start: int, end: int, limit: int) -> list[Any]:
             try:
@@ -62,6 +58,41 @@ class SqliteStore(Store):
         stretches = blocks.stretches(self._query, selection)
         for start, end in reversed(stretches) if newest_first else stretches:
             yield from paged(page, start, end, newest_first=newest_first, until_empty=True)
+
+    def salvage(self, unread: Unread, *, details: bool) -> Iterator[Record]:
+        def read(start: int, end: int, limit: int, details: bool) -> list[Any]:
+            """Nothing, unless all is well: a page that is partly zeroed can give empty rows."""
+            with suppress(HomeError):
+                rows = self._query(_select(details), start, end, limit)
+                if all(start <= row[0] < end and all(row[1:4]) for row in rows):
+                    return rows
+            return []
+
+        def page(start: int, end: int, limit: int) -> list[Any]:
+            rows = read(start, end, limit, details)
+            if rows and rows[-1][0] == start + len(rows) - 1:
+                return rows
+            # One at a time, since looking a row up by its number goes round the bad pages.
+            rows = []
+            while start < end and len(rows) < limit:
+                whole = read(start, end, 1, details)
+                if not (found := whole or read(start, end, 1, details=False)):
+                    unread.add(start, start)
+                    start += 1
+                    continue
+                if (seq := found[0][0]) > start:
+                    unread.add(start, seq - 1)
+                if not whole:
+                    unread.details.append(seq)
+                rows += found
+                start = seq + 1
+            return rows
+
+        try:
+            size = self.size()
+        except HomeError:
+            unread.end, size = True, (blocks.full_blocks(self._query) + 1) * BLOCK
+        yield from paged(page, 0, size, newest_first=False)
 
     def append(
         self, seq: int, time: int, kind: str, decision: str | None, record: Record, labels: Labels
@@ -113,6 +144,14 @@ class SqliteStore(Store):
             and next(self.records(Selection(session=session, details=False)), None) is None
         ]
         self._forget_erased(spans, ended)
+
+
+def _select(details: bool, conditions: str = "", newest_first: bool = False) -> str:
+    return (
+        f"SELECT seq, {_TEXTS}, {'CAST(detail AS TEXT)' if details else 'NULL'} "
+        f"FROM records LEFT JOIN details USING (seq) WHERE seq >= ? AND seq < ? {conditions} "
+        f"ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT ?"
+    )
 
 
 def _conditions(selection: Selection) -> tuple[str, list[object]]:

@@ -12,9 +12,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from gateseal import locks
+from gateseal import clock, locks
 from gateseal.errors import HomeError
-from gateseal.store.connection import connect
+from gateseal.store.connection import RESTORE, connect
 from gateseal.store.schema import SCHEMA_VERSION
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
@@ -55,7 +55,7 @@ class WorkingState:
         if version > SCHEMA_VERSION:
             raise HomeError(f"{self.path} was written by a newer Gateseal. Upgrade this one.")
         if version != SCHEMA_VERSION:
-            raise HomeError(f"{self.path} is not a Gateseal ledger. Restore it from a backup.")
+            raise HomeError(f"{self.path} is not a Gateseal ledger. {RESTORE}")
 
     def close(self) -> None:
         self._connection.close()
@@ -129,11 +129,22 @@ class WorkingState:
     # Counters. A name may hold a session's, so only its hash is kept.
 
     def charged(self, counter: str, since: int) -> int:
-        rows = self._query(
-            "SELECT count(*) FROM charges WHERE counter = ? AND time > ?", sha256(counter), since
+        """A charge from the future was made under a clock that has since been set back.
+
+        It is moved to the present, so that it counts for one more window and no longer.
+        """
+        name = sha256(counter)
+        [(count, latest)] = self._query(
+            "SELECT count(*), max(time) FROM charges WHERE counter = ? AND time > ?", name, since
         )
-        count: int = rows[0][0]
-        return count
+        if count and latest > (now := clock.now()):
+            with self._connection.exclusive():
+                self._query(
+                    "UPDATE charges SET time = ?1, expires = expires - (time - ?1) "
+                    "WHERE counter = ?2 AND time > ?1",
+                    *(now, name),
+                )
+        return int(count)
 
     def charge(self, counter: str, now: int, expires: int | None) -> None:
         self._query("INSERT INTO charges VALUES (?, ?, ?)", sha256(counter), now, expires)
@@ -150,7 +161,7 @@ class WorkingState:
         except msgspec.DecodeError as error:
             raise DamagedState(
                 f"The {topic.name} state in {self.path} is damaged, or from a newer Gateseal "
-                f"({error}). Restore it from a backup, or upgrade."
+                f"({error}). Upgrade, if there is a newer one. {RESTORE}"
             ) from None
 
     def remember(

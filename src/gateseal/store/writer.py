@@ -20,6 +20,7 @@ from gateseal.ledger.kinds import Allowed, Data, Erased, Finished, Opened, Rotat
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.records import Body, Labels, Record, seal
 from gateseal.store.base import Ledger, SharedStore, Store
+from gateseal.store.connection import RESTORE
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tickets import SignedTicket, Ticket
 from gateseal.store.tree import Tree
@@ -237,6 +238,10 @@ class Writer:
         head = _Head(self.open(record).seq + 1, record)
         if head.size <= known.size:
             raise tampered(self.store, f"it has gone back to record {head.size - 1}")
+        # Others may have gone back, and then written past the place where this writer stopped.
+        last = known.size - 1
+        if _Head(known.size, self.store.record(last)).hash != known.hash:
+            raise tampered(self.store, f"it no longer holds record {last} as it was sealed")
         current = self.lineage().current
         if self._key is None or self._key.public != current:
             self._key = self._load_key(current)
@@ -273,5 +278,5 @@ def open_ledger(store: Store, key: SigningKey, checkpoint_key: PublicKey) -> Non
 def tampered(store: Ledger, reason: str) -> HomeError:
     return HomeError(
         f"The ledger {store.name} has been tampered with or damaged: {reason}. "
-        "Nothing more will be added to it. Run `gateseal verify`, then restore it from a backup."
+        f"Nothing more will be added to it. Run `gateseal verify`. {RESTORE}"
     )

@@ -54,7 +54,8 @@ class Copies:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._file = folder, folder / "copies.db"
-        self._connection = connect(self._file, syncing=False, what="Undo's store")
+        remedy = f"To start afresh, without the copies kept so far, delete {folder}."
+        self._connection = connect(self._file, syncing=False, what="Undo's store", remedy=remedy)
         self.query = self._connection.query
         self._uncommitted = 0
 
@@ -75,8 +76,8 @@ class Copies:
             lock = locks.acquire(turn_file, _TURN_SECONDS)
         except TimeoutError:
             raise HomeError(
-                f"Another process has been using {self.folder} for {_TURN_SECONDS} s. "
-                "Look for a stopped Gateseal process, and end it."
+                f"{locks.holder(turn_file)} has been using {self.folder} for {_TURN_SECONDS} s. "
+                "If it is suspended, resume it or end it."
             ) from None
         except OSError as error:
             raise HomeError(f"Cannot use {self.folder}: {error.strerror}.") from None

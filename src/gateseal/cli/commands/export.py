@@ -12,11 +12,12 @@ from gateseal.cli.documents import check_destination, refuse_urls, write_out
 from gateseal.cli.fleet import AllOption, KeysOption, chosen_members
 from gateseal.cli.options import HomeOption, JsonOption
 from gateseal.cli.output import warn
-from gateseal.errors import InputError
+from gateseal.errors import HomeError, InputError
 from gateseal.files import replacing
 from gateseal.home import Home
+from gateseal.ledger.erasure import spans_of
 from gateseal.ledger.records import Record
-from gateseal.store.rows import Selection
+from gateseal.store.rows import Selection, Unread
 from gateseal.text import count_of
 
 app = typer.Typer()
@@ -60,10 +61,29 @@ def export(
     elif format == "capsule":
         _write_capsules(gate_home, records, out)
     else:
+        records = gate_home.store.salvage(unread := Unread(), details=wanted.details)
         count = write_out(map(Record.as_line, records), out, gate_home)
+        if unread != Unread():
+            raise _incomplete(unread, count)
         if out:
             warn(f"Wrote {count_of(count, 'record')} to {out}. To check them anywhere:")
             warn(f"  gateseal verify {shlex.quote(str(out))} --key {gate_home.first_key.did}")
+
+
+def _incomplete(unread: Unread, count: int) -> HomeError:
+    told = [f"The ledger is damaged, so this export of {count_of(count, 'record')} is incomplete."]
+    spans = [f"{first}-{last}" if last > first else str(first) for first, last in unread.records]
+    if unread.end:
+        # The last run ends where the search did, which says nothing of the ledger.
+        spans[-1:] = [f"{first} onwards" for first, _ in unread.records[-1:]]
+    if spans:
+        told.append(f"These records could not be read: {', '.join(spans)}.")
+    if unread.end:
+        told.append("Nor could the ledger's length, so there may be more than was found.")
+    if unread.details:
+        runs = (f"{a}-{b}" if b > a else str(a) for a, b in spans_of(unread.details))
+        told.append(f"The details of these records could not be read: {', '.join(runs)}.")
+    return HomeError(f"{' '.join(told)} Keep the export, and the damaged files too.")
 
 
 def _write_page(home: Home, records: Iterator[Record], out: Path | None) -> None:

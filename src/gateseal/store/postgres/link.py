@@ -11,7 +11,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import psycopg
@@ -109,6 +109,22 @@ class Link:
         except psycopg.Error:
             self.close()
             return True
+
+    def require_own_session(self) -> None:
+        """Settings, prepared statements and LISTEN all need a session that nobody else is given.
+
+        A pooler in transaction mode either gives two clients the same one, or one client several.
+        """
+        with closing(Link(self.address)) as one, closing(Link(self.address)) as other:
+            asked = (one, one, other, other, one)
+            sessions = [link.query("SELECT pg_backend_pid()")[0][0] for link in asked]
+        first, second = sessions[0], sessions[2]
+        if first == second or sessions != [first, first, second, second, first]:
+            raise HomeError(
+                f"The database {self.address.name} is behind a pooler in transaction mode, which "
+                "Gateseal cannot work through. Nothing was moved. Give the server's own address, "
+                "or that of a pooler in session mode."
+            )
 
     def password_hash(self, login: str, password: str) -> str:
         """So that the password itself never reaches the server, or its log."""
