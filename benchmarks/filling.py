@@ -14,8 +14,11 @@ _IN_A_TRANSACTION = 2000
 
 
 def filled_home(path: Path, size: int) -> Home:
-    """Decisions and their outcomes, as an agent's work leaves them, in sessions of 500 records."""
-    gate = Gate(home=path)
+    """Decisions and their outcomes, as an agent's work leaves them, in sessions of 500 records.
+
+    A home that has records already is filled further.
+    """
+    gate, first = Gate(home=path), Home(path).ensure().store.size()
     for command in COMMANDS:
         try:
             with gate.enforce("Bash", {"command": command}):
@@ -25,7 +28,7 @@ def filled_home(path: Path, size: int) -> Home:
     home = Home(path)
     models = [
         (body.kind, body.data, record.read_detail())
-        for record in home.store.records(Selection(start=1))
+        for record in home.store.records(Selection(start=first))
         if (body := record.read_body()).kind in ("decided", "finished")
     ]
     upcoming = itertools.cycle(models)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 NAMES = (
     *("accuracy", "policy", "shell", "startup", "hook", "undo", "mcp", "network"),
-    *("ledger", "verify", "explorer", "postgres"),
+    *("ledger", "verify", "period", "explorer", "postgres"),
 )
 
 

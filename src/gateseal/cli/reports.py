@@ -123,7 +123,10 @@ def _ungated(report: Report) -> None:
 def _ledger(report: Report) -> None:
     _heading("Ledger")
     ledger = report.ledger
-    say(f"{count_of(ledger.records, 'record')} verified, from the key {ledger.first_key}")
+    read = ledger.records - (ledger.resting.records if ledger.resting else 0)
+    say(f"{count_of(read, 'record')} verified, from the key {ledger.first_key}")
+    if ledger.resting:
+        say(str(ledger.resting))
     say(f"{ledger.anchored:,} anchored elsewhere")
     for anchor in ledger.anchors:
         trouble = "it holds ANOTHER HISTORY" if anchor.conflict else anchor.problem

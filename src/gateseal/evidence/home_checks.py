@@ -1,6 +1,6 @@
 """The checks of a home that `doctor` and `health` share.
 
-They change nothing, and only `check_custody` opens a key file.
+They change nothing but the verified checkpoint, and only `check_custody` opens a key file.
 """
 
 import os
@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateseal.errors import GatesealError, HomeError
+from gateseal.evidence.recent import check_ledger
 from gateseal.evidence.requirements import Requirements
-from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.evidence.witness import Anchoring
 from gateseal.files import MB, describe_size
 from gateseal.home import Home
@@ -123,11 +124,13 @@ def check_head(home: Home) -> Finding:
 
 
 def check_chain(home: Home) -> Finding:
-    """Every hash and link as well as the head."""
-    if problems := verify_home(home, Requirements(quick=True)).problems:
+    """Every record since the last verified checkpoint."""
+    result, resting = check_ledger(home, Requirements())
+    if problems := result.problems:
         place = "" if problems[0].seq is None else f" at record {problems[0].seq}"
         return Finding("ledger", "problem", f"It fails{place}: {problems[0].reason}.", _RESTORE)
-    return check_head(home)
+    found = check_head(home)
+    return replace(found, message=f"{found.message}\n{resting}") if resting else found
 
 
 def check_approvers(home: Home) -> list[Finding]:

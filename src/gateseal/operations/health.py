@@ -1,14 +1,14 @@
 """Whether the gate and the responder are fit to run.
 
 Monitors pass this on to other people, so it holds fixed codes alone: no room, DID, path or text.
-It opens no key file and no connection, and changes nothing.
+It opens no key file and no connection, and changes nothing but the verified checkpoint.
 """
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from gateseal.agents.outbox import is_busy, unsettled
 from gateseal.agents.technocore.access import read_capabilities
@@ -21,8 +21,8 @@ from gateseal.agents.technocore.mailbox import (
 )
 from gateseal.errors import GatesealError
 from gateseal.evidence import home_checks
+from gateseal.evidence.recent import Resting, check_ledger
 from gateseal.evidence.requirements import Requirements
-from gateseal.evidence.verify.ledgers import verify_home
 from gateseal.evidence.witness import anchoring_status
 from gateseal.home import Home, require_name
 from gateseal.locks import is_locked
@@ -52,6 +52,7 @@ class Health(Struct, frozen=True):
     problems: list[str]
     private_key_checked: bool = False
     network_checked: bool = False
+    resting: Resting | UnsetType = UNSET
 
 
 def check_health(home: Home, expected: Expectations) -> Health:
@@ -66,6 +67,7 @@ class _Examination:
         self._checks = dict.fromkeys((*_GATE, *_RESPONDER), "not_checked")
         self._problems: list[str] = []
         self._mailbox: Mailbox | None = None
+        self._resting: Resting | None = None
         self._has_responder = bool(expected.identity or expected.capability_policy)
 
     def run(self) -> Health:
@@ -84,7 +86,7 @@ class _Examination:
         status: Status = "running" if is_running else "ready"
         if self._problems:
             status = "recovery_required" if set(self._problems) <= _FOR_RECOVERY else "unhealthy"
-        return Health(status, self._checks, self._problems)
+        return Health(status, self._checks, self._problems, resting=self._resting or UNSET)
 
     def _check_gate(self) -> None:
         home = self._home
@@ -144,10 +146,8 @@ class _Examination:
         return self._worst("policy", [finding])
 
     def _check_ledger(self) -> str:
-        head = self._expected.head
-        result = verify_home(
-            self._home, Requirements(quick=self._expected.quick, expected_head=head)
-        )
+        required = Requirements(quick=self._expected.quick, expected_head=self._expected.head)
+        result, self._resting = check_ledger(self._home, required)
         return "ok" if result.ok else self._problem("audit", "invalid")
 
     def _check_writes(self) -> str:

@@ -104,7 +104,7 @@ class Studio:
         with suppress(PolicyError):
             saved = PolicySource(self._file).current()
         replay = Replay(
-            self._home.store,
+            self._home,
             saved,
             policy,
             lambda each, project: surroundings_for(self._home, each, self._caller, project),

@@ -298,7 +298,7 @@ def replay(
         tried, own = saved, tried
     caller = Caller()
     run = history.Replay(
-        gate_home.store,
+        gate_home,
         saved,
         tried,
         lambda each, project: surroundings_for(gate_home, each, caller, project),
@@ -307,8 +307,8 @@ def replay(
     )
     changes = list(run)
     if as_json:
-        waived = {"waived": run.waived} if run.waived else {}
-        say_json({"changes": changes, "replayed": run.replayed, "skipped": run.skipped} | waived)
+        extra = {name: value for name in ("waived", "resting") if (value := getattr(run, name))}
+        say_json({"changes": changes, "replayed": run.replayed, "skipped": run.skipped} | extra)
         return
     if changes:
         rows = (
@@ -330,6 +330,8 @@ def replay(
         say("? Part of the input was masked or kept only as a hash, and was judged in that form.")
     if run.skipped:
         say(f"{run.skipped:,} more could not be replayed: erased, or not understood at the time.")
+    if run.resting:
+        say(str(run.resting))
 
 
 @commands.command()

@@ -82,6 +82,7 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check a ledger offline: every hash, link and signature, and every approval."""
+    from gateseal.evidence.recent import note_whole_check
     from gateseal.evidence.requirements import Requirements
     from gateseal.evidence.verify.ledgers import verify_home
     from gateseal.evidence.verify.paths import verify_path
@@ -110,6 +111,7 @@ def verify(
     with _progress_bar() as progress:
         if path is None:
             result = verify_home(Home(home), required, progress)
+            note_whole_check(Home(home), result)
         else:
             result = verify_path(path, required, progress)
     if as_json:

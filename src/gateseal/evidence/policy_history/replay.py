@@ -1,5 +1,6 @@
 """Which recorded actions a new policy would decide differently."""
 
+import heapq
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
@@ -18,13 +19,14 @@ from gateseal.evidence.policy_history.decisions import (
     open_decision,
     rule_again,
 )
+from gateseal.evidence.recent import Resting, check_recent
 from gateseal.gate.judge import rule_names
+from gateseal.home import Home
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.masking import MASK
-from gateseal.ledger.records import Body
+from gateseal.ledger.records import Body, Record
 from gateseal.policy import Decision, Policy, Quota, Reason, Ruling
 from gateseal.policy.evaluator import waive
-from gateseal.store.base import Store
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 
@@ -61,7 +63,8 @@ class _Side:
         self._charges: dict[str, deque[int]] = defaultdict(deque)
         self._owed: dict[str, tuple[Quota, ...]] = {}
         rules = (*policy.rules, *(project_file.rules if project_file else ()))
-        self.has_limits = any(rule.limit for rule in rules)
+        self.windows = {rule.limit.seconds for rule in rules if rule.limit}
+        """Of its limits, in seconds. None is a session."""
 
     def judge(self, call: str, detail: Recorded, moment: int, lifetimes: dict[str, int]) -> Ruling:
         own = self._project_file if self._is_its_project(detail.project) else None
@@ -115,7 +118,7 @@ class Replay:
 
     def __init__(
         self,
-        store: Store,
+        home: Home,
         saved: Policy | None,
         new: Policy,
         surroundings: Callable[[Policy, str | None], Surroundings],
@@ -131,7 +134,8 @@ class Replay:
         """Of those replayed, the ones that the new policy lets by only for a waiver."""
         self.skipped = 0
         """Records whose detail was erased, or whose action could not be understood at the time."""
-        self._store, self._since = store, since
+        self.resting: Resting | None = None
+        self._home, self._store, self._since = home, home.store, since
         self._sides = [_Side(new, partial(surroundings, new), project_file)]
         if saved:
             self._sides.append(_Side(saved, partial(surroundings, saved)))
@@ -141,9 +145,7 @@ class Replay:
         waivers = self._store.records(Selection(kind="waiver", details=False))
         signed = (msgspec.convert(each.check_hashes().data, SignedWaiver) for each in waivers)
         lifetimes = {each.waiver.id: each.waiver.lifetime for each in signed}
-        # What came before `since` has used up its share of a limit.
-        start = None if any(side.has_limits for side in self._sides) else self._since
-        for record in self._store.records(Selection(kind="decided", since=start)):
+        for record in self._decisions():
             body, detail = open_decision(record)
             moment = parse_time(body.time)
             is_counted = self._since is None or moment >= self._since
@@ -167,6 +169,28 @@ class Replay:
             if body.data["decision"] == "allow":
                 for side in self._sides:
                     side.release(call, moment)
+
+    def _decisions(self) -> Iterator[Record]:
+        """Those of the period, after any earlier ones that used up a share of a limit."""
+        if self._since is None:
+            return self._store.records(Selection(kind="decided"))
+        windows = {seconds for side in self._sides for seconds in side.windows}
+        since = self._since - max(filter(None, windows), default=0) * SECOND
+        if checked := check_recent(self._home, since):
+            self.resting = checked[1]
+        wanted = Selection(kind="decided", start=checked[1].records if checked else 0, since=since)
+        if None not in windows:
+            return self._store.records(wanted)
+        details = (open_decision(each)[1] for each in self._store.records(wanted))
+        earlier = [
+            Selection(kind="decided", session=session, until=since)
+            for session in {detail.action.session for detail in details if detail}
+        ]
+        if not all(each.session for each in earlier):  # no index finds the calls that have none
+            self.resting = None
+            return self._store.records(Selection(kind="decided"))
+        streams = map(self._store.records, [*earlier, wanted])
+        return heapq.merge(*streams, key=lambda record: record.read_body().seq)
 
     def _continues(self, call: str, body: Body) -> bool:
         """A hold, each try while it waits, and its release or rejection are one action."""

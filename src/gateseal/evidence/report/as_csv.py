@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from msgspec import Struct, UnsetType
 from msgspec.structs import asdict
 
 from gateseal.evidence.report.model import Event, Report
@@ -50,7 +51,9 @@ def _figures(report: Report) -> Iterator[_Row]:
         yield "report", "", measure, getattr(report, measure)
     for section in ("ledger", "decisions", "holds", "waivers", "outcomes", "ungated"):
         for measure, value in asdict(getattr(report, section)).items():
-            if not isinstance(value, list):
+            if isinstance(value, Struct):
+                yield from ((section, measure, *item) for item in asdict(value).items())
+            elif not isinstance(value, list | UnsetType):
                 yield section, "", measure, value
     for section, named in (
         ("anchor", [(each.name, asdict(each)) for each in report.ledger.anchors]),

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from gateseal import clock
 from gateseal.errors import VerificationError
 from gateseal.evidence.formats.statement import sign_statement
+from gateseal.evidence.recent import check_recent, note_whole_check
 from gateseal.evidence.report.model import Anchor, Event, LedgerFacts, Period, Provision, Report
 from gateseal.evidence.report.tally import Tally, shared_signs
 from gateseal.evidence.verify.ledgers import (
@@ -86,7 +88,8 @@ def compile_report(
     home: Home, policy: Policy, period: Period, on_event: Callable[[Event], None] | None = None
 ) -> Report:
     """Raises `VerificationError` if the ledger does not verify, whatever `on_event` has seen."""
-    return _compile(home, policy, period, on_event)[0]
+    recent = period.since is not None and _compile_recent(home, policy, period, on_event)
+    return recent or _compile(home, policy, period, on_event)[0]
 
 
 def compile_member_report(
@@ -104,7 +107,7 @@ def compile_member_report(
 
 
 def signed_report(home: Home, policy: Policy, period: Period) -> dict[str, Any]:
-    """The report as a DSSE envelope."""
+    """The report as a DSSE envelope. It goes to strangers, so it rests on no earlier check."""
     key = current_record_key(home)
     report, key_records = _compile(home, policy, period, None)
     ledger = report.ledger
@@ -116,9 +119,37 @@ def _compile(
 ) -> tuple[Report, list[Record]]:
     latest = _Latest(on_event)
     tally = Tally(period, home.store.record, latest.add)
-    verified = follow_verified(home, home.store.records(), tally.see, local=True)
+    try:
+        verified = follow_verified(home, home.store.records(), tally.see, local=True)
+    except VerificationError:
+        note_whole_check(home, None)
+        raise
+    note_whole_check(home, verified)
     facts = _ledger_facts(verified, _anchors(home, policy))
     return _report(period, tally, latest, facts), tally.key_records
+
+
+def _compile_recent(
+    home: Home, policy: Policy, period: Period, on_event: Callable[[Event], None] | None
+) -> Report | None:
+    def signed_record(seq: int) -> Record | None:
+        """An event may quote an action from before the records that were checked."""
+        if (record := home.store.record(seq)) and home.writer.open(record).seq != seq:
+            raise VerificationError(f"another record is in the place of record {seq}")
+        return record
+
+    # `on_event` hears nothing until it is known that no whole check will tell it all again.
+    events: list[Event] = []
+    latest = _Latest(events.append if on_event else None)
+    tally = Tally(period, signed_record, latest.add)
+    if not (checked := check_recent(home, period.since, tally.see)):
+        return None
+    facts = replace(_ledger_facts(checked[0], _anchors(home, policy)), resting=checked[1])
+    report = _report(period, tally, latest, facts)
+    if on_event:
+        for event in events:
+            on_event(event)
+    return report
 
 
 def _report(period: Period, tally: Tally, latest: _Latest, facts: LedgerFacts) -> Report:

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
+from gateseal.evidence.recent import Resting
 from gateseal.ledger.kinds import Traffic
 
 EventKind = Literal[
@@ -109,6 +110,7 @@ class LedgerFacts(Struct, frozen=True, kw_only=True):
     anchors: list[Anchor]
     details_erased: int
     approvers_on_trust: int
+    resting: Resting | UnsetType = UNSET
 
 
 class Provision(Struct, frozen=True):

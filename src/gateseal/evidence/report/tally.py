@@ -50,10 +50,11 @@ class Habits:
         self._moments, self._reading, self._waited = array("q"), array("q"), array("q")
         self._hasty = 0
 
-    def note_approval(self, moment: int, attention: Attention, waited_ms: int) -> None:
+    def note_approval(self, moment: int, attention: Attention, waited_ms: int | None) -> None:
         self._moments.append(moment)
         self._reading.append(attention.elapsed_ms)
-        self._waited.append(waited_ms)
+        if waited_ms is not None:
+            self._waited.append(waited_ms)
         self._hasty += attention.elapsed_ms < _HASTY_WITHIN * attention.floor_ms
 
     def figures(self, key: str, name: str) -> ApproverFigures:
@@ -136,7 +137,7 @@ class Tally:
 
     def see(self, record: Record) -> None:
         body = record.read_body()
-        self._states.append(_SETTLED)
+        self._states += bytes(body.seq + 1 - len(self._states))  # earlier ones may be left out
         self._note_context(record, body)
         if not self._in_period(body):
             return
@@ -212,9 +213,9 @@ class Tally:
 
     def _approved(self, body: Body) -> None:
         grant = msgspec.convert(body.data["grant"], Grant)
-        held, facts = self._answered(body)
+        facts = self._answered(body)
         self.holds.approved += 1
-        for name in _rules(held):
+        for name in facts["rules"]:
             self.rules[name].approved += 1
         self._streak += 1
         self.longest_streak = max(self.longest_streak, self._streak)
@@ -223,9 +224,9 @@ class Tally:
         self._emit("approval", body, grant.approver, reading_ms=attention.elapsed_ms, **facts)
 
     def _rejected(self, record: Record, body: Body) -> None:
-        held, facts = self._answered(body)
+        facts = self._answered(body)
         self.holds.rejected += 1
-        for name in _rules(held):
+        for name in facts["rules"]:
             self.rules[name].rejected += 1
         self._streak = 0
         message = msgspec.convert(record.read_detail().get("message", ""), str)
@@ -255,8 +256,8 @@ class Tally:
             outcome = "unknown"
         _count(self.outcomes, outcome)
         if outcome == "unknown":
-            decided, action = self._decision_named(body, "decided")
-            note = f"released by record {decided.seq}"
+            _, action = self._decision_named(body, "decided")
+            note = f"released by record {body.data['decided']}"
             self._emit("unknown_outcome", body, action=action, note=note)
         if "input_changed" in body.data:
             self._ungated(body, record.read_detail().get("executed"), changed=True)
@@ -272,16 +273,18 @@ class Tally:
         note = "ran with other input than was judged" if changed else "ran without being released"
         self._emit("ungated_call", body, action=_describe(executed), note=note)
 
-    def _answered(self, answer: Body) -> tuple[Body, dict[str, Any]]:
+    def _answered(self, answer: Body) -> dict[str, Any]:
         held, action = self._decision_named(answer, "held")
+        if held is None:
+            return {"action": action, "rules": (), "waited_ms": None}
         waited = max(0, parse_time(answer.time) - parse_time(held.time))
-        return held, {"action": action, "rules": _rules(held), "waited_ms": waited}
+        return {"action": action, "rules": _rules(held), "waited_ms": waited}
 
-    def _decision_named(self, body: Body, member: str) -> tuple[Body, str]:
+    def _decision_named(self, body: Body, member: str) -> tuple[Body | None, str]:
         """Read again when needed, since remembering every action would grow with the ledger."""
         record = self._record_at(_earlier(body, member))
         if record is None:
-            raise VerificationError("a record has gone from the store")
+            return None, "(no longer in the store)"
         return record.check_hashes(), _describe(record.read_detail().get("action"))
 
     def _emit(self, kind: EventKind, body: Body, approver: str = "", **facts: Any) -> None:
