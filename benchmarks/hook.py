@@ -55,7 +55,7 @@ def service_memory(home: Home, calls: int) -> float:
     arguments = client_command("claude", home)[4:]
     for number in range(calls):
         payload = event(f"grep -rn word{number} src/module{number}.py | head -{number}")
-        if client.ask_service(arguments, f"nonce-{number}", payload)[0] != b"0":
+        if client.ask_service(arguments, f"nonce-{number}", payload)[0] != 0:
             sys.exit("The service refused a harmless call.")
         os.chdir(home.path.parent / "project")
     return service_peak(home)

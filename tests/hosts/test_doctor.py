@@ -43,7 +43,9 @@ def test_a_sound_set_up_is_guarded_and_says_who_is_on_trust(cli, home, approver)
 
     assert (found["ok"], found["level"]) == (True, "guarded")
     passed = {each["check"] for each in found["findings"] if each["status"] == "ok"}
-    assert passed == {"home", "custody", "modes", "policy", "ledger", "approvers", "undo", "claude"}
+    assert passed == {
+        *("home", "custody", "modes", "policy", "ledger", "approvers", "undo", "claude", "client")
+    }
     assert f"on trust: {approver.key.public.did}" in cli("doctor").stdout
     assert cli.records()[-1]["data"]["rules"] == ["protect-hooks"]
 

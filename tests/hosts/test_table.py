@@ -33,7 +33,7 @@ def test_its_hook_outlasts_a_held_call(host):
     handler = handlers_for(host, Path("settings"), Home(), None, ingest=False)[host.before]
 
     assert not host.gives_up_early(handler), f"See hosts/{host.name}.py"
-    assert host.patience < client.SHORT_DEADLINES.get(host.name, 3500) <= host.patience + 100
+    assert host.patience < client.DEADLINE_SECONDS
 
 
 @each_host

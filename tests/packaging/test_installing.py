@@ -7,6 +7,7 @@ that the built wheel asks for. So a dependency that is used but not declared fai
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -65,22 +66,25 @@ class Release:
         [self.wheel], [self.sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
         self.git_url = f"gateseal @ git+{(folder / 'origin.git').as_uri()}"
 
-    def install(self, source, folder):
+    def install(self, source, folder, **variables):
         """Returns the `gateseal` of a new environment."""
         venv.create(folder, symlinks=True)
-        self._uv("pip", "install", "--python", folder, "--no-deps", getattr(self, source))
+        wanted = ("--no-deps", "--no-cache", getattr(self, source))
+        self._uv("pip", "install", "--python", folder, *wanted, **variables)
         [packages] = folder.glob("lib/*/site-packages")
         [installed] = metadata.distributions(path=[str(packages)])
         lend(installed.requires, packages)
         return folder / "bin" / "gateseal"
 
-    def _uv(self, *arguments):
+    def _uv(self, *arguments, **variables):
         offline = ("--no-index", "--no-build-isolation", "--no-config")
-        run(find_uv_bin(), *arguments, *offline, env=self._variables, cwd=self.folder)
+        run(find_uv_bin(), *arguments, *offline, env=self._variables | variables, cwd=self.folder)
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
     return Release(tmp_path_factory.mktemp("release"))
 
 
@@ -89,11 +93,20 @@ def nothing_from_the_checkout(monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git_url"])
+@pytest.mark.parametrize(
+    ("source", "compiler"),
+    [
+        ("wheel", "cc"),
+        ("sdist", "cc"),
+        ("sdist", "/no/cc"),
+        ("git_url", "cc"),
+        ("git_url", "false"),
+    ],
+)
 def test_an_installation_runs_the_demo_a_hook_and_the_explorer(
-    release, source, tmp_path, user_home, project, cli
+    release, source, compiler, tmp_path, user_home, project, cli
 ):
-    gateseal = release.install(source, tmp_path / "an environment")
+    gateseal = release.install(source, tmp_path / "an environment", CC=compiler)
     assert "FAILED at record" in run(gateseal, "demo").stdout
 
     run(gateseal, "install", "claude")
@@ -104,6 +117,8 @@ def test_an_installation_runs_the_demo_a_hook_and_the_explorer(
     event |= {"tool_name": "Read", "tool_input": {"file_path": f"{user_home}/.ssh/id_ed25519"}}
     run("sh", "-c", hook, input=json.dumps(event), expect=2)
     assert '"decision":"deny"' in list(Home().store.records())[-1].canonical
+    client = "compiled" if compiler == "cc" else "Python"
+    assert f"uses the {client} client" in run(gateseal, "doctor").stdout
 
     run(gateseal, "export", "--format", "html", "--out", "ledger.html")
     assert cli.json("verify", "ledger.html", "--key", Home().first_key.did)["ok"]
@@ -118,7 +133,9 @@ def test_the_archives_hold_the_project_and_no_litter(release):
 
     with zipfile.ZipFile(release.wheel) as wheel:
         packed = {f"src/{name}" for name in wheel.namelist() if ".dist-info/" not in name}
-    assert packed == {name for name in committed if name.startswith("src/")}
+    compiled = {"src/gateseal/adapters/service/gateseal-hook"}
+    assert packed == {name for name in committed if name.startswith("src/")} | compiled
+    assert not release.wheel.name.endswith("-any.whl")
     assert "src/gateseal/py.typed" in packed
 
 

@@ -234,5 +234,5 @@ def test_a_rule_for_the_whole_home_folder_does_not_follow_a_variable_out_of_it()
 def test_each_variable_reaches_the_service_and_is_in_the_manual():
     manual = (REPOSITORY / "docs/policy.md").read_text()
     for name in USUAL_PLACES:
-        assert name.encode() in client.SENT.split(), "Add it to adapters/service/client.py"
+        assert name.encode() in client.sent_names(), "Add it to adapters/service/variables.txt"
         assert f"`{name}`" in manual

@@ -40,9 +40,17 @@ def event(command, name="PreToolUse", call="call-1"):
     ).encode()
 
 
+FRONT = []
+"""What goes before the Python client's command in this test."""
+
+
+def hook_command(home):
+    return [*FRONT, *client_command("claude", home)]
+
+
 def start_hook(home, payload, command=None, **options):
     hook = subprocess.Popen(
-        command or client_command("claude", home),
+        command or hook_command(home),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -97,6 +105,15 @@ def home(approver, gate_home):
     return gate_home
 
 
+@pytest.fixture
+def either_client(front, monkeypatch):
+    monkeypatch.setitem(globals(), "FRONT", front)
+
+
+with_either_client = pytest.mark.usefixtures("either_client")
+
+
+@with_either_client
 def test_the_answer_is_the_same_with_the_service_and_without(home, cli):
     for command in ("ls", "cat ~/.ssh/id_rsa", "sudo ls", "touch $TMPDIR/x"):
         stop_service(home)
@@ -120,6 +137,7 @@ def test_a_warm_hook_loads_one_module(home):
     assert loaded(*client_command("claude", home)[3:]) - loaded("-c", "input()") <= {"_socket"}
 
 
+@with_either_client
 def test_the_service_is_private_and_inherits_no_environment(home):
     warm_up(home, env=os.environ | {"ANTHROPIC_API_KEY": "dummy"})
 
@@ -127,6 +145,7 @@ def test_the_service_is_private_and_inherits_no_environment(home):
     assert (home / "service.sock").stat().st_mode & 0o777 == 0o600
 
 
+@with_either_client
 def test_no_variable_redirects_an_installed_hook(home, cli, tmp_path):
     other = ScriptedApprover(tmp_path / "other").home
     other.policy_file.write_text('default = "allow"')
@@ -136,6 +155,7 @@ def test_no_variable_redirects_an_installed_hook(home, cli, tmp_path):
     assert (decisions(cli), decisions(cli, "--home", other.path)) == (["ask"], [])
 
 
+@with_either_client
 def test_a_long_home_path_works(user_home, cli):
     home = Home(user_home / ("é long " * 30) / "home").ensure().path
     warm_up(home)
@@ -147,12 +167,14 @@ def test_a_long_home_path_works(user_home, cli):
     assert "No service" in cli("serve", "--stop", "--home", home).stdout
 
 
+@with_either_client
 def test_a_hook_never_makes_a_home(gate_home):
     _, message, code = run_hook(gate_home, event("ls"))
 
     assert (code, "gateseal init" in message, gate_home.exists()) == (2, True, False)
 
 
+@with_either_client
 def test_a_held_call_waits_and_delays_no_other(home, approver, cli):
     warm_up(home)
     with approver.listening():
@@ -168,8 +190,9 @@ def test_a_held_call_waits_and_delays_no_other(home, approver, cli):
 
 @pytest.mark.parametrize("warm", [True, False])
 @pytest.mark.parametrize("how", ["hook killed", "wrapper killed", "host stopped reading"])
+@with_either_client
 def test_no_approval_is_spent_for_a_caller_who_has_gone(home, approver, cli, warm, how):
-    command = client_command("claude", home) if warm else [GATESEAL, "hook", "claude"]
+    command = hook_command(home) if warm else [GATESEAL, "hook", "claude"]
     wrapper = ["sh", "-c", '"$@" || exit 2', "sh"] if how == "wrapper killed" else []
     if warm:
         warm_up(home)
@@ -185,6 +208,7 @@ def test_no_approval_is_spent_for_a_caller_who_has_gone(home, approver, cli, war
     assert decisions(cli) == ["ask"]
 
 
+@with_either_client
 def test_a_wait_outlives_the_service(home, approver, cli):
     warm_up(home)
     with approver.listening():
@@ -197,6 +221,7 @@ def test_a_wait_outlives_the_service(home, approver, cli):
     assert decisions(cli).count("allow") == 1
 
 
+@with_either_client
 def test_after_a_lost_reply_the_hook_gets_the_answer_that_was_sealed(home, approver, cli):
     """A relay in the service's place passes each request on, and drops the reply."""
     warm_up(home)
@@ -231,6 +256,7 @@ def test_after_a_lost_reply_the_hook_gets_the_answer_that_was_sealed(home, appro
     assert decisions(cli) == ["ask", "allow"]
 
 
+@with_either_client
 def test_the_service_gives_way_to_a_newer_installation(home, cli, tmp_path):
     warm_up(home)
     old = service_pid(home)
@@ -238,7 +264,7 @@ def test_the_service_gives_way_to_a_newer_installation(home, cli, tmp_path):
     newer = client_command("claude", home)
     newer[3] = str(tmp_path / "gateseal" / CLIENT.relative_to(CLIENT.parents[2]))
 
-    assert run_hook(home, event("ls"), command=newer) == ("", "", 0)
+    assert run_hook(home, event("ls"), command=[*FRONT, *newer]) == ("", "", 0)
     until(lambda: not (home / "service.sock").exists() or service_pid(home) != old)
     assert decisions(cli) == ["allow"]
 
@@ -281,6 +307,7 @@ def test_a_bare_hook_still_exits_2_when_its_streams_fail(home, redirection):
     assert subprocess.run(command, input=event("sudo ls"), capture_output=True).returncode == 2
 
 
+@with_either_client
 def test_the_service_learns_from_each_caller_where_its_settings_are(home, project):
     warm_up(home)
     service, payload = service_pid(home), event("echo > moved/config.toml")

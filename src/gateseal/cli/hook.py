@@ -8,7 +8,7 @@ from gateseal.gate import Caller
 
 
 def run_hook(host: str, home: str | None, policy: str | None) -> int:
-    client.keep_deadline(host)
+    client.keep_deadline()
     try:
         payload = client.read_payload()
     except OSError:

@@ -1,4 +1,4 @@
-"""What crosses a gate's socket. The hook client spells this out itself, to import nothing.
+"""What crosses a gate's socket. The two hook clients spell this out themselves.
 
 A request is one frame: a ten-digit length, then fields joined by NUL, of which the first is the
 verb. The gate may then send `?` (are you still there?), which is answered with `y`, and `w` with

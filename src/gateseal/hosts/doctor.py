@@ -20,7 +20,7 @@ from gateseal.gate import is_isolated
 from gateseal.home import Home
 from gateseal.hosts import HOSTS
 from gateseal.hosts.base import Host, Obstacle, Places, Scope, Survey, flag_for, reinstall, survey
-from gateseal.hosts.handlers import client_in, is_intact
+from gateseal.hosts.handlers import client_in, client_in_use, is_intact
 from gateseal.hosts.probe import failure_to_block
 from gateseal.hosts.settings import Entry
 from gateseal.ledger.kinds import Traffic, traffic_in
@@ -192,6 +192,8 @@ def _check_host(found: Survey, home: Home) -> Iterator[Finding]:
             yield Finding(
                 host.name, "ok", f"The hook in {gate.file.path} is on, and blocks{untried}."
             )
+            if client_in(host, gate.command):
+                yield Finding("client", "ok", f"That hook uses {client_in_use(gate.command)}.")
     if not found.gates:
         yield Finding(host.name, "warning", f"{host.title} is not gated.", reinstall(host, "user"))
     for twice in duplication(found):

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gateseal.home import Home
@@ -14,6 +14,8 @@ from gateseal.processes import python_command
 
 CLIENT = Path(__file__).parents[1] / "adapters" / "service" / "client.py"
 """Hosts' settings name this file and its arguments, so no later version may change either."""
+COMPILED_CLIENT = CLIENT.with_name("gateseal-hook")
+"""It takes the Python client's command as its arguments. It is absent if there was no compiler."""
 
 _REPORT_SECONDS = 60
 # A host fixes these words before the hook starts, so they have to fit a call that passes too.
@@ -31,13 +33,23 @@ def client_command(host: str, home: Home | Path, policy: str | None = None) -> l
     return command
 
 
+def client_line(client: list[str]) -> str:
+    """That command as a line of shell, behind the compiled client whenever there is one.
+
+    The shell looks each time, so an entry outlasts an upgrade on a machine with no compiler.
+    """
+    compiled = _quote(str(COMPILED_CLIENT))
+    return f'[ -x {compiled} ] && set -- {compiled}; "$@" {_join(client)}'
+
+
 def handlers_for(
     host: Host, file: Path | None, home: Home, policy: str | None, *, ingest: bool
 ) -> dict[str, Handler]:
     """By event. They name the `file` that holds them, if any, once Gateseal is removed."""
     handlers = _around(client_command(host.name, home, policy), host, file)
     if ingest and host.session_ended:
-        script = _report(python_command("gateseal", "ingest", "--hook", "--home", str(home.path)))
+        command = python_command("gateseal", "ingest", "--hook", "--home", str(home.path))
+        script = _report(_join(command))
         seconds = host.session_end_seconds
         handlers[host.session_ended] = _handler(host, script, "gateseal ingest --hook", seconds)
     return handlers
@@ -50,7 +62,9 @@ def is_intact(host: Host, entry: Entry) -> bool:
         return False
     same_python = os.path.dirname(client[0]) == os.path.dirname(sys.executable)
     same_python &= os.path.realpath(client[0]) == os.path.realpath(sys.executable)
-    expected = _around(client, host, entry.file.path).get(entry.event, {})
+    # The first release wrote the Python client's command alone.
+    start = client_line if _tries_compiled_client(entry.command) else _join
+    expected = _around(client, host, entry.file.path, start).get(entry.event, {})
     found, expected = (
         {name: value for name, value in each.items() if name != "statusMessage"}
         for each in (entry.handler, expected)
@@ -59,56 +73,75 @@ def is_intact(host: Host, entry: Entry) -> bool:
     return same_python and found in (expected, as_first_released)
 
 
+def _tries_compiled_client(command: str) -> bool:
+    return '; "$@" ' in command
+
+
+def client_in_use(command: str) -> str:
+    """Which client an installed command starts, for `doctor`, with what would make it faster."""
+    if not os.access(COMPILED_CLIENT, os.X_OK):
+        return "the Python client. Install Gateseal with a C compiler at hand for a faster one"
+    if not _tries_compiled_client(command):
+        return "the Python client. `gateseal install` switches it to the faster, compiled one"
+    return "the compiled client"
+
+
 def client_in(host: Host, command: str) -> list[str]:
     """The client's words in an installed command. Empty for one that was written by hand."""
     try:
         words = shlex.split(command)
         if host.uses_login_shell and words[:2] == ["/bin/sh", "-c"]:
             words = shlex.split(words[2])
-        client = words[: words.index("||")]
+        first = words.index("$@") + 1 if _tries_compiled_client(command) else 0
+        client = words[first : words.index("||")]
     except (ValueError, IndexError):
         return []
     is_client = client[1:3] == ["-I", "-S"] and len(client) in (6, 7) and "\0" not in command
     return client if is_client else []
 
 
-def _around(client: list[str], host: Host, file: Path | None) -> dict[str, Handler]:
-    mark = f"gateseal hook {host.name}"
+def _around(
+    client: list[str],
+    host: Host,
+    file: Path | None,
+    start: Callable[[list[str]], str] = client_line,
+) -> dict[str, Handler]:
+    mark, line = f"gateseal hook {host.name}", start(client)
     gone = (
         "Gateseal is no longer installed, but its hook is, so every tool call is blocked. "
         f"Ask the user to install it again, or to delete the entries marked [{mark}] "
         f"under hooks in {file}"
     )
     gone = gone if file else _FAILED
-    script = _guard(client, gone, code_if_gone=2)
+    script = _guard(line, client[0], gone, code_if_gone=2)
     handlers = {host.before: _handler(host, script, mark, HOLD_SECONDS, blocks=True)}
     if host.takes_status_message:
         handlers[host.before] = {**handlers[host.before], "statusMessage": _STATUS}
     if host.settings_changed:
         # Once Gateseal is gone, the edit that deletes these entries has to get through.
-        script = _guard(client, gone, code_if_gone=0)
+        script = _guard(line, client[0], gone, code_if_gone=0)
         handlers[host.settings_changed] = _handler(host, script, mark, _REPORT_SECONDS, blocks=True)
     for event in filter(None, (*host.reports, host.prompt)):
-        handlers[event] = _handler(host, _report(client), mark, _REPORT_SECONDS)
+        handlers[event] = _handler(host, _report(line), mark, _REPORT_SECONDS)
     return handlers
 
 
-def _guard(client: list[str], gone: str, code_if_gone: int) -> str:
+def _guard(line: str, python: str, gone: str, code_if_gone: int) -> str:
     """Hosts run the call after most failures, so each becomes exit 2 with a reason.
 
     Python also exits 2 when its script is missing, so the code alone does not show a refusal.
     """
-    installed = f"[ -x {_quote(client[0])} ] && [ -f {_quote(str(CLIENT))} ]"
+    installed = f"[ -x {_quote(python)} ] && [ -f {_quote(str(CLIENT))} ]"
     return (
-        f"{_join(client)} || {{ set -- $?; "
+        f"{line} || {{ set -- $?; "
         f"{installed} || {{ printf '%s\\n' {_quote(gone)} >&2; exit {code_if_gone}; }}; "
         f"[ $* = 2 ] || echo {_quote(_FAILED)} >&2; exit 2; }}"
     )
 
 
-def _report(command: list[str]) -> str:
+def _report(line: str) -> str:
     """Exit 1 is only a warning to every host, where 2 could hide a result or stop a session."""
-    return f"{_join(command)} || exit 1"
+    return f"{line} || exit 1"
 
 
 def _handler(host: Host, script: str, mark: str, seconds: int, *, blocks: bool = False) -> Handler:

@@ -1,8 +1,11 @@
 """The installed hook, run as `python -I -S client.py HOST HOME [POLICY]`.
 
+It hands the host's bytes to the warm service (gate/wire.py has the protocol). On anything but a
+whole answer, it loads Gateseal and decides in this process. Where client.c has been built, that
+does the first part, and comes here for the second with `--asked NONCE PARENT`.
+
 It runs before every tool call, and is compiled each time, so it is short and loads one module,
-`_socket`. It hands the host's bytes to the warm service (gate/wire.py has the protocol). On
-anything but a whole reply, it loads Gateseal and decides in this process.
+`_socket`.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -11,19 +14,11 @@ import posix
 import sys
 
 LIMIT = 64 * 1024 * 1024
-# What judging needs, and what a notify command needs. The host's API keys stay here.
-SENT = b"HOME TMPDIR GATESEAL_CYCLE PATH LANG DISPLAY WAYLAND_DISPLAY XDG_RUNTIME_DIR"
-SENT += b" DBUS_SESSION_BUS_ADDRESS HTTPS_PROXY https_proxy NO_PROXY no_proxy SSL_CERT_FILE"
-SENT += b""" CLAUDE_CONFIG_DIR CLAUDE_SECURESTORAGE_CONFIG_DIR CODEX_HOME GEMINI_CLI_HOME
-GEMINI_CLI_SYSTEM_SETTINGS_PATH GEMINI_CLI_SYSTEM_DEFAULTS_PATH GEMINI_CLI_TRUSTED_FOLDERS_PATH
-CURSOR_CONFIG_DIR COPILOT_HOME HERMES_HOME XDG_CONFIG_HOME XDG_DATA_HOME GNUPGHOME KUBECONFIG
-PASSWORD_STORE_DIR AWS_SHARED_CREDENTIALS_FILE AZURE_CONFIG_DIR CLOUDSDK_CONFIG DOCKER_CONFIG
-GH_CONFIG_DIR CARGO_HOME NPM_CONFIG_USERCONFIG"""
-SHORT_DEADLINES = {"copilot": 25}
+DEADLINE_SECONDS = 3500
 PARENT = posix.getppid()
 
 
-def keep_deadline(host: str) -> None:
+def keep_deadline() -> None:
     """Refuse before the host's own timeout, at which it would let the call run."""
 
     def refuse(*_: object) -> None:
@@ -31,7 +26,8 @@ def keep_deadline(host: str) -> None:
         posix._exit(2)
 
     _signal.signal(_signal.SIGALRM, refuse)
-    _signal.alarm(SHORT_DEADLINES.get(host, 3500))
+    # The compiled client's alarm is still running when it comes here.
+    _signal.alarm(_signal.alarm(0) or DEADLINE_SECONDS)
 
 
 def read_payload() -> bytes:
@@ -46,11 +42,19 @@ def host_is_present() -> bool:
     import select
 
     poll = select.poll()
-    poll.register(2, 0)  # reports only that the reader has gone
-    return posix.getppid() == PARENT and not poll.poll(0)
+    # macOS reports that a reader has gone only to those who ask whether they can write.
+    poll.register(2, select.POLLOUT)
+    has_gone = any(events & (select.POLLHUP | select.POLLERR) for _, events in poll.poll(0))
+    return posix.getppid() == PARENT and not has_gone
 
 
-def ask_service(arguments: list[str], nonce: str, payload: bytes) -> list[bytes]:
+def sent_names() -> list[bytes]:
+    """The variables that judging and a notify command need. The host's API keys stay here."""
+    with open(__file__.rpartition("/")[0] + "/variables.txt", "rb", 0) as names:
+        return names.read().split()
+
+
+def ask_service(arguments: list[str], nonce: str, payload: bytes) -> tuple[int, bytes, bytes]:
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.settimeout(10)
@@ -63,36 +67,56 @@ def ask_service(arguments: list[str], nonce: str, payload: bytes) -> list[bytes]
                 connection.connect("service.sock")
         header = [__file__, str(posix.stat(__file__).st_mtime_ns), nonce, *arguments[::2], ""][:5]
         fields = [b"hook", *(text.encode(errors="surrogateescape") for text in header)]
-        fields += [posix.environ.get(name, b"") for name in SENT.split()]
-        request = b"\0".join([*fields, payload])
+        fields += [b"%s=%s" % (n, posix.environ[n]) for n in sent_names() if n in posix.environ]
+        request = b"\0".join([*fields, b"", payload])
         connection.sendall(b"%010d%s" % (len(request), request))
-        while (reply := connection.recv(65536)) == b"?":
+        while (mark := connection.recv(1)) == b"?":
             connection.sendall(b"y" if host_is_present() else b"n")
-        while len(reply) < 11 or len(reply) < 11 + int(reply[1:11]):
-            if not (piece := connection.recv(65536)):
-                raise ConnectionError
-            reply += piece
-        return reply[11:].split(b"\0", 2)
+        digits = receive(connection, 10) if mark == b"=" else b""
+        if not digits.isdigit() or int(digits) > LIMIT:
+            raise ConnectionError
+        code, stdout, stderr = receive(connection, int(digits)).split(b"\0", 2)
+        if len(code) != 1:
+            raise ConnectionError
+        return int(code), stdout, stderr
     finally:
         connection.close()
 
 
+def receive(connection: _socket.socket, size: int) -> bytes:
+    received = bytearray()
+    while len(received) < size:
+        if not (piece := connection.recv(min(size - len(received), 65536))):
+            raise ConnectionError
+        received += piece
+    return bytes(received)
+
+
+def decide_here(arguments: list[str], nonce: str, payload: bytes) -> int:
+    import site
+
+    site.main()
+    sys.path.append(__file__.rsplit("/", 4)[0])
+    from gateseal.adapters.service import hook
+
+    return hook.decide_here(arguments, nonce, payload, host_is_present)
+
+
 def main(arguments: list[str]) -> int:
-    keep_deadline(arguments[0])
-    payload, nonce = read_payload(), posix.urandom(16).hex()
+    global PARENT
+    keep_deadline()
+    payload = read_payload()
+    if arguments[0] == "--asked":
+        PARENT = int(arguments[2])
+        return decide_here(arguments[3:], arguments[1], payload)
+    nonce = posix.urandom(16).hex()
     try:
         code, stdout, stderr = ask_service(arguments, nonce, payload)
     except (OSError, ValueError):
-        import site
-
-        site.main()
-        sys.path.append(__file__.rsplit("/", 4)[0])
-        from gateseal.adapters.service.hook import decide_here
-
-        return decide_here(arguments, nonce, payload, host_is_present)
-    posix.write(1, stdout)
+        return decide_here(arguments, nonce, payload)
     posix.write(2, stderr)
-    posix._exit(int(code))  # tidying up the interpreter would take a tenth of the whole run
+    posix.write(1, stdout)
+    posix._exit(code)  # tidying up the interpreter would take a tenth of the whole run
 
 
 if __name__ == "__main__":

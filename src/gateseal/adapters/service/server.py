@@ -12,7 +12,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from gateseal.adapters.service import client
 from gateseal.adapters.service.lifecycle import cycle_socket, socket_of, take_lock
 from gateseal.adapters.service.listener import Fields, Listener, Peer
 from gateseal.errors import HomeError
@@ -26,12 +25,8 @@ from gateseal.policy import PolicySource
 
 IDLE_SECONDS = 900
 
-_SENT_NAMES = client.SENT.decode().split()
-
 
 class _HookRequest(Struct, frozen=True):
-    client: str
-    installed: int
     nonce: str
     host: str
     policy: str
@@ -40,12 +35,12 @@ class _HookRequest(Struct, frozen=True):
 
     @classmethod
     def parse(cls, body: bytes) -> "_HookRequest":
-        *header, payload = body.split(b"\0", 5 + len(_SENT_NAMES))
-        file, installed, nonce, host, policy, *values = map(os.fsdecode, header)
-        environment = {
-            name: value for name, value in zip(_SENT_NAMES, values, strict=True) if value
-        }
-        return cls(file, int(installed), nonce, host, policy, environment, payload)
+        """Five fields, then one for each variable, then an empty one, then the host's bytes."""
+        *header, rest = body.split(b"\0", 5)
+        _, _, nonce, host, policy = map(os.fsdecode, header)
+        variables, payload = (b"\0" + rest).split(b"\0\0", 1)
+        pairs = (each.split("=", 1) for each in os.fsdecode(variables).split("\0")[1:])
+        return cls(nonce, host, policy, {name: value for name, value in pairs if value}, payload)
 
     def answer(
         self, keeper: Callable[[], GateInterface], caller: Caller, explain: Explain | None = None
