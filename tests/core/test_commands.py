@@ -148,3 +148,18 @@ def test_the_demo_plays_the_whole_loop_and_leaves_nothing(cli, user_home, tmp_pa
     assert "approver are scripted" in printed
     assert list(tmp_path.iterdir()) == []
     assert [path.name for path in user_home.iterdir()] == ["project"]
+
+
+def test_log_filters_by_principal_with_what_came_of_its_calls(cli):
+    gate = Gate()
+    for principal in ("support-bot", "billing-bot", "other"):
+        with gate.enforce("lookup", principal=principal):
+            pass
+
+    def listed(pattern):
+        lines = cli("log", "--principal", pattern, "--json").stdout.splitlines()
+        return [(each["seq"], each["kind"]) for each in map(json.loads, lines)]
+
+    assert listed("billing-bot") == [(4, "decided"), (5, "finished")]
+    assert len(listed("*-bot")) == 4
+    assert listed("bot") == []

@@ -12,7 +12,8 @@ import pytest
 
 from gateseal import Denied, Gate, Held
 from gateseal.home import Home
-from support import REPOSITORY, needs_a_real_program, shared
+from gateseal.keys import PublicKey
+from support import DATA, REPOSITORY, needs_a_real_program, shared
 
 PEERS = Path(os.environ.get("CAPSULE_PEERS", REPOSITORY / ".cache" / "capsule"))
 PUSH = ("Bash", {"command": "git push --force # café \u2028 🙂", "nested": [[10**30, 1.5]]})
@@ -122,3 +123,51 @@ def test_other_peoples_files_are_not_overwritten(cli, approver, project):
 
     cli("export", "--format", "capsule", "--out", project, expect=2)
     assert (project / "index.json").read_text() == "mine"
+
+
+def test_ingested_conversations_have_their_sessions_prompts_calls_and_models(cli, bundle):
+    files = [DATA / "transcripts" / f"{host}.jsonl" for host in ("claude", "codex", "gemini")]
+    conversations = cli.json("ingest", *files)["conversations"]
+    cli("export", "--format", "capsule", "--out", bundle)
+    entries = json.loads(chain_file(bundle).read_text())["capsules"]
+    capsules = [json.loads(each["canonical"]) for each in entries]
+
+    for conversation in conversations:
+        own = [
+            each for each in capsules if each["context"]["session_id"] == conversation["session"]
+        ]
+        calls = [each for each in own if each["type"] == "tool"]
+        assert len(own) == conversation["sealed"]
+        assert len(calls) == conversation["items"]["call"]
+        assert calls[0]["trigger"]["request"] == "SCRIPT:main"
+        assert calls[0]["execution"]["tool_calls"][0]["arguments"]
+        assert all(each["reasoning"]["model"] for each in calls)
+        assert any(each["reasoning"]["analysis"] for each in own)
+    cli("export", "--format", "capsule", "--no-details", "--out", bundle)
+    assert conversations[0]["session"] not in chain_file(bundle).read_text()
+
+
+def test_a_missing_key_is_told_where_to_find(cli, bundle):
+    assert "`public_key` from the index.json" in cli("verify", bundle, expect=2).stderr
+
+
+def test_a_private_key_given_by_mistake_is_never_printed(cli, bundle, tmp_path):
+    raw, stored = (
+        b"Zq8xWv3Kp7Ym2Lt9Rb4Nc6Hd1Fg5Js0A",
+        json.loads(Home().record_key_file.read_text()),
+    )
+    seed, file = stored["seed"], tmp_path / "key"
+    cli("export", "--out", export := tmp_path / "export.jsonl")
+    parts = ("Zq8x", seed[:8], PublicKey.parse(seed).did[:20])
+
+    for content in (raw, raw + b"\n", seed.encode(), 2 * seed.encode()):
+        file.write_bytes(content)
+        for command in (
+            ("verify", bundle, "--key", file, "--json"),
+            ("verify", export, "--key", content.decode(), "--json"),
+            ("verify", "--key", file),
+            ("verify", "--witness", file),
+        ):
+            done = cli(*command, expect=None)
+            assert done.returncode in (1, 2)
+            assert not any(part in done.stdout + done.stderr for part in parts), command

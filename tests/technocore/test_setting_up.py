@@ -2,9 +2,12 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
+from gateseal.home import Home
+from gateseal.keys import SigningKey, custody
 from support.technocore import outcomes
 
 
@@ -118,6 +121,50 @@ def test_the_pilot_is_opt_in_bounded_and_leaves_real_commands_alone(new_bot, ser
     assert len(markers(server)) == 2 + written
     events = bot("run", "--send", "--once", "--allow-any-signed", "--start-at", "saved")
     assert [each["command"] for each in events if each["event"] == "sent"] == ["/help"]
+    ignored = {each["reason"] for each in events if each["event"] == "ignored"}
+    assert ignored == {"pilot_probe", "own_message"}
+
+
+def test_a_passed_pilot_is_counted_once(bot, cli):
+    bot("pilot", "--send")
+    counted = cli.json("report")["unanswered_messages"]
+
+    bot("run", "--send", "--once", "--allow-any-signed", "--start-at", "saved")
+
+    assert cli.json("report")["unanswered_messages"] == counted
+
+
+def test_a_hint_can_be_followed_for_another_identity_and_home(new_bot, cli, server, tmp_path):
+    own = ("--identity", "second", "--home", tmp_path / "other home")
+    server.faults = ["drop"]
+    told = cli("technocore", "provision", "--base-url", server.url, *own, expect=3).stderr
+
+    assert "mailbox_recovered" in cli(*shlex.split(told.split("`")[1])[1:]).stdout
+    server.faults = [None] * 4 + ["drop"]
+    told = cli("technocore", "pilot", "--send", *own, expect=3).stderr
+    assert "delivery_found" in cli(*shlex.split(told.split("`")[1])[1:]).stdout
+
+
+@pytest.mark.parametrize("damage", ["junk", "seed", "another key", "gone"])
+def test_doctor_checks_the_responders_key(bot, cli, damage):
+    def status():
+        findings = cli.json("doctor", expect=None)["findings"]
+        return [each["status"] for each in findings if each["check"] == "identity"]
+
+    assert status() == ["ok"]
+    file = Home().identity_key_file("responder")
+    match damage:
+        case "junk":
+            file.write_text("junk")
+        case "seed":
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"seed": "ab" * 32}))
+        case "another key":
+            custody.save_key(file, SigningKey.generate())
+        case "gone":
+            file.unlink()
+
+    assert status() == ["problem"]
+    cli("doctor", expect=1)
 
 
 def test_the_pilot_fails_without_its_reply_and_halts_on_an_unknown_one(bot, server):

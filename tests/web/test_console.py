@@ -591,3 +591,40 @@ def test_an_undo_is_signed_for_and_does_only_what_was_shown(page, device, projec
     assert not (project / "added.txt").exists()
     assert kinds(cli).count("undone") == 1
     assert cli.json("verify")["released_by_grant"] == 2
+
+
+def test_an_undo_can_be_of_one_file_and_overwrite_a_later_edit(page, device, project, cli):
+    (notes := repository(project) / "notes.txt").write_text("old\n")
+    Agent(project).script("echo new > notes.txt; echo more > added.txt")
+    notes.write_text("by hand\n")
+    open_tab(page, "Overview")
+    page.get_by_role("link", name="Diffs and undo").click()
+
+    page.locator(".file", has_text="notes.txt").get_by_role("button").click()
+    page.get_by_role("button", name="Undo, and overwrite them").click()
+    assert "overwrites_later_edits" in page.text_content(".proposal")
+    approve_on(page)
+
+    page.locator(".undoing > .notice", has_text="Undone and sealed").wait_for()
+    assert (notes.read_text(), (project / "added.txt").exists()) == ("old\n", True)
+    assert "by force" in cli("log").stdout
+
+
+def test_a_new_contract_starts_from_the_template(page, gate, project, cli):
+    file = project / "contracts" / "support-bot.json"
+    with RunningConsole("--policy", str(file)) as console:
+        page.goto(f"{console.link}&view=policy")
+        page.get_by_text("Valid:").wait_for()
+        template = page.input_value("textarea")
+        assert not file.exists()
+
+        page.get_by_role("button", name="Save").click()
+        page.get_by_text("Saved and sealed").wait_for()
+        page.fill("textarea", "{")
+        page.once("dialog", lambda dialog: dialog.accept())
+        page.get_by_role("button", name="Template").click()
+        assert page.input_value("textarea") == template == file.read_text()
+
+    assert '"agent_id": "support-bot"' in template
+    assert "policy" in kinds(cli)
+    cli("check", "--policy", file, "--action", '{"tool_name": "execute_code"}', expect=3)

@@ -13,6 +13,7 @@ from gateseal import clock
 from gateseal.errors import InputError
 from gateseal.files import KB, read_text
 from gateseal.keys import PublicKey
+from gateseal.keys.signing import CAPSULE_KEY, NOT_SHOWN
 from gateseal.text import shorten
 
 EXIT_FAILED = 1
@@ -39,6 +40,7 @@ ApproverOption = Annotated[
     typer.Option("--as", metavar="NAME", help="The approver who signs, if there are several."),
 ]
 
+_SEED_BYTES = 32
 _AGO = re.compile(r"(\d{1,6}) ?([smhdw])", re.ASCII)
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -68,8 +70,21 @@ def parse_span(text: str, option: str) -> int:
     return int(span[1]) * _UNIT_SECONDS[span[2]] * clock.SECOND
 
 
-def parse_key(text: str) -> PublicKey:
+def read_key(text: str) -> PublicKey:
     """A `did:key`, hex, or a file that holds either."""
-    if os.path.isfile(text):
-        text = read_text(Path(text), "the key file", 4 * KB)
-    return PublicKey.parse(text.strip())
+    if not os.path.isfile(text):
+        return PublicKey.parse(text.strip())
+    if os.path.getsize(text) == _SEED_BYTES:
+        raise InputError(f"{text} looks like a private key. Give the public one. {CAPSULE_KEY}")
+    content = read_text(Path(text), "the key file", 4 * KB)
+    try:
+        return PublicKey.parse(content.strip())
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from None
+
+
+def parse_key(text: str) -> PublicKey:
+    """The same, for a key that will be printed or sealed."""
+    if not (key := read_key(text)).has_a_private_key:
+        raise InputError(f"Nobody can sign with that public key, so check it. {NOT_SHOWN}")
+    return key

@@ -7,9 +7,10 @@ else, so it can never pass for a record's, which covers a prefix too.
 import json
 import shlex
 import uuid
+from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from gateseal import clock, strictjson
 from gateseal.errors import InputError
@@ -19,16 +20,20 @@ from gateseal.evidence.verify.ledgers import current_record_key, follow_verified
 from gateseal.files import MB, replacing, write_atomically
 from gateseal.home import Home
 from gateseal.keys import SigningKey
-from gateseal.ledger.records import Record
+from gateseal.ledger.records import Body, Record
 from gateseal.ledger.views import headline
-from gateseal.text import count_of
+from gateseal.text import count_of, shorten
 
 _TOOL = "gateseal"
 _LONGEST_DETAIL = 1 * MB
 """A longer one is withheld. Escaped twice more, it could pass what readers take for a capsule."""
 
-_STOPPED = ("ask", "deny", "rejected", "lapsed", "refused")
-_WENT_WRONG = ("failed", "abandoned", "unknown", "ungated")
+_STOPPED = ("ask", "deny", "rejected", "lapsed", "refused", "not run")
+_WENT_WRONG = ("failed", "abandoned", "unknown", "ungated", "changed")
+_FOLLOWS = ("prompt", "decided", "held")
+_LONGEST_REPEATED = 2000
+"""Of a prompt, in the capsules that follow it. Its own has it whole."""
+_MOST_THREADS = 20_000
 
 
 class _Chain:
@@ -97,7 +102,8 @@ def write_bundle(home: Home, records: Iterable[Record], folder: Path) -> list[st
     _make_room(folder, {INDEX_FILE, META_FILE, f"{id}.json"})
     with replacing(folder / f"{id}.json") as file:
         chain = _Chain(file, key, _TOOL, home.ledger)
-        follow_verified(home, records, lambda record: chain.append(_sections(record)), local=False)
+        sections = _Translator().sections
+        follow_verified(home, records, lambda record: chain.append(sections(record)), local=False)
         summary = chain.close(id, f"Gateseal ledger {home.ledger}")
     with replacing(folder / META_FILE) as file:
         meta = _Chain(file, key, "meta", home.ledger)
@@ -116,7 +122,9 @@ def write_bundle(home: Home, records: Iterable[Record], folder: Path) -> list[st
     }
     write_atomically(folder / INDEX_FILE, json.dumps(index, indent=2).encode() + b"\n")
     return [
-        f"Wrote {count_of(chain.length, 'capsule')} to {folder}. To check them anywhere:",
+        f"Wrote {count_of(chain.length, 'capsule')} to {folder}.",
+        f"Their public key is `public_key` in {INDEX_FILE}. Hand it over by another way too.",
+        "To check them anywhere:",
         f"  gateseal verify {shlex.quote(str(folder))} --key {key.public.did}",
     ]
 
@@ -131,33 +139,92 @@ def _make_room(folder: Path, ours: set[str]) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
-def _sections(record: Record) -> dict[str, Any]:
-    if record.detail is not None and len(record.detail) > _LONGEST_DETAIL:
-        record = record.without_detail()
-    body, detail = record.read_body(), record.read_detail()
-    word, line = headline(record)
-    action = detail.get("action") or detail.get("executed") or {}
-    good = word not in (*_STOPPED, *_WENT_WRONG)
-    environment = {"timestamp": body.time, "cwd": action.get("cwd"), "record": record}
-    sections: dict[str, Any] = {
-        "context": {"agent_id": _TOOL, "session_id": body.ledger, "environment": environment},
-        "outcome": {
-            "status": "success" if good else "failure",
-            "summary": f"{word}: {line}",
-            "side_effects": [],
-        },
-    }
-    if body.kind in ("decided", "approved"):
-        by_a_person = body.kind == "approved" or "approved" in body.data
-        sections["authority"] = {
-            "type": "human_approved" if by_a_person else "policy",
-            "policy_reference": ", ".join(body.data.get("rules", ())),
+class _Thread(NamedTuple):
+    """What a capsule repeats from the records before it."""
+
+    session: str
+    request: str = ""
+    model: str = ""
+
+
+class _Translator:
+    """From records, in order, to the sections of their capsules."""
+
+    def __init__(self) -> None:
+        self._threads: OrderedDict[int, _Thread] = OrderedDict()
+        """By the `seq` of a prompt or a decision."""
+
+    def sections(self, record: Record) -> dict[str, Any]:
+        if record.detail is not None and len(record.detail) > _LONGEST_DETAIL:
+            record = record.without_detail()
+        body, detail = record.read_body(), record.read_detail()
+        word, line = headline(record)
+        action = detail.get("action") or detail.get("executed") or {}
+        if body.data.get("item") == "call":
+            action, word = detail, body.data["gate"]
+        good = word not in (*_STOPPED, *_WENT_WRONG) and not detail.get("failed")
+        thread = self._follow(body, action or detail)
+        calls = [_tool_call(action, word, good)] if "tool" in action else []
+        text = {body.data.get("item"): detail.get("text", "")}
+        sections: dict[str, Any] = {
+            "type": "tool" if calls else "chat" if "text" in detail else "system",
+            "trigger": {
+                "type": "user_request",
+                "source": thread.session,
+                "request": text.get("prompt", thread.request),
+            },
+            "context": {
+                "agent_id": action.get("principal") or body.data.get("host", _TOOL),
+                "session_id": thread.session,
+                "environment": {
+                    "timestamp": detail.get("time") or body.time,
+                    "cwd": action.get("cwd"),
+                    "model": thread.model,
+                    "record": record,
+                },
+            },
+            "reasoning": {
+                "analysis": text.get("reply", ""),
+                "reasoning": text.get("reasoning", ""),
+                "model": thread.model,
+            },
+            "execution": {
+                "tool_calls": calls,
+                "duration_ms": 0,
+                "resources_used": {
+                    f"{name}_tokens": count for name, count in body.data.get("tokens", {}).items()
+                },
+            },
+            "outcome": {
+                "status": "success" if good else "failure",
+                "summary": detail.get("summary") or f"{word}: {line}",
+                "side_effects": [],
+            },
         }
-    if "tool" in action:
-        calls = [_tool_call(action, word, good)]
-        sections["type"] = "tool"
-        sections["execution"] = {"tool_calls": calls, "duration_ms": 0, "resources_used": {}}
-    return sections
+        if body.kind in ("decided", "approved"):
+            by_a_person = body.kind == "approved" or "approved" in body.data
+            sections["authority"] = {
+                "type": "human_approved" if by_a_person else "policy",
+                "policy_reference": ", ".join(body.data.get("rules", ())),
+            }
+        return sections
+
+    def _follow(self, body: Body, told: dict[str, Any]) -> _Thread:
+        origin = next((body.data[name] for name in _FOLLOWS if name in body.data), body.seq)
+        earlier = self._threads.get(origin, _Thread(body.ledger))
+        is_prompt = body.data.get("item") == "prompt"
+        thread = _Thread(
+            told.get("session") or earlier.session,
+            shorten(told.get("text", ""), _LONGEST_REPEATED) if is_prompt else earlier.request,
+            told.get("model") or earlier.model,
+        )
+        if is_prompt or body.kind == "decided":
+            self._threads[body.seq] = thread
+        elif "prompt" in body.data:  # The last release sealed the model only with token use.
+            self._threads[origin] = thread
+        if len(self._threads) > _MOST_THREADS:
+            self._threads.popitem(last=False)
+        return thread
 
 
 def _tool_call(action: dict[str, Any], word: str, good: bool) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from gateseal.errors import InputError
 from gateseal.keys import PublicKey
 from gateseal.ledger.anchors import Anchors
 
+_GATES_KEY = "A gate prints its own with `gateseal key show`."
+
 
 class Requirements(Struct, frozen=True, kw_only=True):
     key: PublicKey | None = None
@@ -14,11 +16,11 @@ class Requirements(Struct, frozen=True, kw_only=True):
     expected_head: str | None = None
     quick: bool = False
 
-    def require_key(self, what: str) -> PublicKey:
+    def require_key(self, what: str, where: str = _GATES_KEY) -> PublicKey:
         if self.key is None:
             raise InputError(
                 f"{what} cannot vouch for itself. Give --key, with its signer's key from a source "
-                "that you trust. A gate prints its own with `gateseal key show`."
+                f"that you trust. {where}"
             )
         return self.key
 

@@ -9,7 +9,12 @@ from nacl import bindings
 from nacl.exceptions import CryptoError
 
 from gateseal.errors import InputError, VerificationError
-from gateseal.text import shorten, visible
+
+NOT_SHOWN = "It is not shown, in case it is a private one."
+CAPSULE_KEY = (
+    "agent-capsule keeps no file of its public key: take `public_key` from the index.json that "
+    "the signer's own `agent-capsule export` writes."
+)
 
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _DID_PREFIX = "did:key:z"
@@ -38,9 +43,8 @@ class PublicKey(Struct, frozen=True):
             tagged = number.to_bytes(35).lstrip(b"\0")
             if len(tagged) == 34 and tagged.startswith(_ED25519_MULTICODEC):
                 return cls(tagged[2:])
-        # Only the start is quoted, in case a private key was given by mistake.
         raise InputError(
-            f'"{visible(shorten(text, 19))}" is not an Ed25519 public key. '
+            f"That is not an Ed25519 public key. {NOT_SHOWN} "
             "Give a did:key:z6Mk... or 64 hex digits, as `gateseal key show` prints."
         )
 
@@ -55,6 +59,11 @@ class PublicKey(Struct, frozen=True):
     @property
     def hex(self) -> str:
         return self.raw.hex()
+
+    @property
+    def has_a_private_key(self) -> bool:
+        """False for 15 in 16 of the private keys that are mistaken for a public one."""
+        return bool(bindings.crypto_core_ed25519_is_valid_point(self.raw))
 
     def verify(self, message: bytes, signature: bytes) -> None:
         """Raise `VerificationError` unless this key signed the message."""

@@ -11,6 +11,7 @@ from msgspec import Struct
 from gateseal.errors import InputError, VerificationError
 from gateseal.files import MB
 from gateseal.keys import PublicKey, SigningKey
+from gateseal.keys.signing import NOT_SHOWN
 from gateseal.text import shorten
 
 LOG, WITNESS = 0x01, 0x04
@@ -59,9 +60,8 @@ class NoteKey(Struct, frozen=True):
             key = None
         if key is None or str(key) != text:
             whose, source = ("log", "key show") if type == LOG else ("witness", "witness serve")
-            # Only the start is quoted, in case a private key was given by mistake.
             raise InputError(
-                f'"{shorten(text, 19)}" is not the verifier key of a {whose}. '
+                f"That is not the verifier key of a {whose}. {NOT_SHOWN} "
                 f"Give NAME+ID+BASE64, as `gateseal {source}` prints."
             )
         return key

@@ -1,5 +1,6 @@
 """Diffs, and undo. An undo writes files as the user, so an approver signs for its exact plan."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -31,6 +32,9 @@ class Chosen(Struct, forbid_unknown_fields=True):
 
     seq: Annotated[int, Meta(ge=0, le=strictjson.MAX_SAFE_INTEGER)] | None = None
     session: Annotated[str, Meta(min_length=1)] | None = None
+    path: Annotated[str, Meta(pattern=r"^/[^\0]*\Z")] | None = None
+    """Only this, and what is in it."""
+    force: bool = False
 
     def __post_init__(self) -> None:
         if (self.seq is None) == (self.session is None):
@@ -64,7 +68,7 @@ class Changes:
             plan = Plan(history)
         return {
             "steps": _describe_steps(plan),
-            "conflicts": _few([f"{as_text(path)}: {why}" for path, why in plan.conflicts.items()]),
+            "conflicts": _describe_conflicts(plan),
             "left": _few([f"{as_text(path)}: {why}" for path, why in plan.left.items()]),
             "beyond": _few(plan.beyond_reach()),
         }
@@ -75,10 +79,10 @@ class Changes:
             plan = Plan(history)
         if not plan.steps:
             raise InputError("There is nothing to put back.")
-        if plan.conflicts:
+        if plan.conflicts and not request.force:
             raise InputError(
                 f"This would overwrite {count_of(len(plan.conflicts), 'later edit')}. "
-                "Use `gateseal undo` in a terminal, with --path or --force."
+                "Plan it again, and choose whether to."
             )
         signed_for = _digest(plan)
 
@@ -86,23 +90,27 @@ class Changes:
             with self._history(request) as history:
                 if _digest(fresh := Plan(history)) != signed_for:
                     raise NotUndone("The files have changed since you asked, so none was put back.")
-                return {"seq": fresh.carry_out(force=False), "done": "Undone and sealed."}
+                return {"seq": fresh.carry_out(force=request.force), "done": "Undone and sealed."}
 
         of = f"session {request.session}" if request.session else f"record {request.seq}"
         input = {"undo": of, "steps": "\n".join(_describe_steps(plan)), "plan_sha256": signed_for}
+        if plan.conflicts:
+            input["overwrites_later_edits"] = "\n".join(_describe_conflicts(plan))
         action = Action(tool=UNDO_TOOL, cwd="/", input=input, principal="console")
         return self._errands.start(Errand(action, "undo", "This puts files back.", put_back))
 
     @contextmanager
     def _history(self, request: Chosen) -> Iterator[History]:
         journal = Journal(self._home)
+        paths = [os.fsencode(request.path)] if request.path else []
+        choice = Choice(seq=request.seq, session=request.session, paths=paths)
         with journal.copies.turn():
-            yield History(self._home, journal, Choice(seq=request.seq, session=request.session))
+            yield History(self._home, journal, choice)
 
 
 def _digest(plan: Plan) -> str:
     """Of every step, with the bytes that it finds and those that it leaves."""
-    return sha256(repr(list(plan.steps.values())))
+    return sha256(repr([list(plan.steps.values()), plan.conflicts]))
 
 
 def _describe_steps(plan: Plan) -> list[str]:
@@ -113,6 +121,10 @@ def _describe_steps(plan: Plan) -> list[str]:
     ]
     hidden = len(plan.steps) - len(told)
     return _few(told) + [f"and {hidden:,} of git's objects and logs"] * bool(hidden)
+
+
+def _describe_conflicts(plan: Plan) -> list[str]:
+    return _few([f"{as_text(path)}: {why}" for path, why in plan.conflicts.items()])
 
 
 def _few(lines: list[str]) -> list[str]:

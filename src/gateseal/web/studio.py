@@ -26,7 +26,7 @@ from gateseal.gate.judge import preview, surroundings_for
 from gateseal.home import Home
 from gateseal.policy import InvalidPolicy, Policy, PolicySource, Problem
 from gateseal.policy.authoring.review import Review, review
-from gateseal.policy.formats.agentcontract import action_from_context
+from gateseal.policy.formats import agentcontract
 from gateseal.policy.loader import MAX_POLICY_BYTES, Loader
 from gateseal.policy.settings import scheme_of
 from gateseal.policy.syntax.document import parse
@@ -70,6 +70,7 @@ class Studio:
             "base": sha256(text),
             "cwd": self._cwd,
             "held": held,
+            "template": self._template(),
         }
 
     def stamp(self) -> str:
@@ -132,6 +133,7 @@ class Studio:
 
         def write(keeper: Gatekeeper) -> dict[str, Any]:
             self._read_unchanged(request.base)
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self._file, request.text.encode())
             keeper.seal_policy(policy)
             return {"base": sha256(request.text), "done": "Saved and sealed."}
@@ -180,14 +182,21 @@ class Studio:
 
         return list(map(hidden, texts))
 
+    def _template(self) -> str | None:
+        """None for a file that cannot hold a contract."""
+        is_possible = self._file.suffix in agentcontract.ENDINGS
+        return agentcontract.starter_text(self._file.stem) if is_possible else None
+
     def _read(self) -> str:
+        if self._template() and not os.path.lexists(self._file):
+            return ""  # a new contract, which its first save creates
         return read_text(self._file, "the policy", MAX_POLICY_BYTES)
 
     def _load(self, text: str, loader: Loader) -> Policy:
         if len(text.encode()) > MAX_POLICY_BYTES:
             raise InputError(f"A policy can have at most {describe_size(MAX_POLICY_BYTES)}.")
         policy = loader.document(parse(str(self._file), text), str(self._file.parent))
-        if any(self._file.samefile(extended) for extended in policy.files):
+        if self._file.exists() and any(map(self._file.samefile, policy.files)):
             cause = "this file would extend itself"
             raise InvalidPolicy([Problem(file=str(self._file), place="extends", cause=cause)])
         # As when it is read from the disk, the policy protects its own file.
@@ -227,7 +236,7 @@ def _read_action(text: str, cwd: str) -> Action:
         return parse_action({"tool": "Bash", "input": {"command": text}}, cwd)
     members = strictjson.loads(text, "The action")
     if "tool_name" in members:
-        return action_from_context(members, cwd)
+        return agentcontract.action_from_context(members, cwd)
     return parse_action(members, cwd)
 
 

@@ -19,6 +19,7 @@ from gateseal.errors import HomeError, InputError
 from gateseal.evidence.receipts.wrapper import Did
 from gateseal.files import KB, read_text, write_atomically
 from gateseal.home import Home
+from gateseal.keys import SigningKey, custody
 from gateseal.policy.formats.capabilities import Pseudonyms
 from gateseal.store.working import DamagedState, Topic
 from gateseal.text import sha256
@@ -61,6 +62,7 @@ class State(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 _STATES = Topic("technocore", State)
 _NONCES = Topic("technocore-nonce", int)
+_PROBES = Topic("technocore-probe", bool)
 
 
 def new_salt() -> str:
@@ -79,6 +81,14 @@ def config_file(home: Home, identity: str) -> Path:
     return home.path / "technocore" / home.identity_key_file(identity).name
 
 
+def advice_to_run(home: Home, identity: str, command: str) -> str:
+    """Followed as it stands, it must reach this mailbox, and not the default one."""
+    words = ["gateseal", "technocore", command]
+    words += ["--identity", identity] * (identity != DEFAULT_RESPONDER)
+    words += ["--home", str(home.path)] * (home.path != Home().path)
+    return f"`{shlex.join(words)}`"
+
+
 class Mailbox:
     """Changes belong inside the gate's `journal`."""
 
@@ -95,7 +105,8 @@ class Mailbox:
         if not path.exists():
             raise MailboxError(
                 "config_missing",
-                f"The identity {identity} has no mailbox. Run `gateseal technocore provision`.",
+                f"The identity {identity} has no mailbox. "
+                f"Run {advice_to_run(home, identity, 'provision')}.",
             )
         try:
             text = read_text(path, "it", 16 * KB)
@@ -114,30 +125,46 @@ class Mailbox:
             )
         return cls(home, identity, config)
 
+    def command(self, name: str) -> str:
+        return advice_to_run(self.home, self.identity, name)
+
+    def load_key(self) -> SigningKey:
+        key = custody.load_key(self.home.identity_key_file(self.identity))
+        if key.public.did != self.config.did:
+            raise MailboxError(
+                "config_identity_mismatch",
+                f"The identity {self.identity} is not {self.config.did}, whose mailbox "
+                "this is. Restore its key from a backup.",
+            )
+        return key
+
     def save_config(self) -> None:
         path = config_file(self.home, self.identity)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         write_atomically(path, msgspec.json.encode(self.config) + b"\n")
 
     def state(self) -> State:
-        advice = "Restore the home from a backup, or run `gateseal technocore provision` again."
+        def lost(code: str, what: str) -> MailboxError:
+            advice = f"Restore the home from a backup, or run {self.command('provision')} again."
+            return MailboxError(code, f"{what} {advice}")
+
         try:
             state = _kept_state(self.home, self.identity)
         except DamagedState:
-            raise MailboxError(
-                "state_invalid", f"The cursor is damaged, or from a newer Gateseal. {advice}"
+            raise lost(
+                "state_invalid", "The cursor is damaged, or from a newer Gateseal."
             ) from None
         if state is None or state.room_hash != self.names.of(self.config.room):
-            raise MailboxError("state_missing", f"This mailbox has no cursor or nonces. {advice}")
+            raise lost("state_missing", "This mailbox has no cursor or nonces.")
         if state.did != self.config.did:
-            raise MailboxError("config_identity_mismatch", f"The cursor is another's. {advice}")
+            raise lost("config_identity_mismatch", "The cursor is another's.")
         return state
 
     def cursor(self) -> Mark:
         if (cursor := self.state().cursor) is None:
             raise MailboxError(
                 "config_not_active",
-                "Provisioning has not finished. Run `gateseal technocore recover`.",
+                f"Provisioning has not finished. Run {self.command('recover')}.",
             )
         return cursor
 
@@ -149,18 +176,25 @@ class Mailbox:
 
     def last_nonce(self, principal: str) -> int:
         """Of a sender's commands, or -1. The server forgets nonces as the room moves on."""
-        nonce = self.home.store.recall(_NONCES, self._nonce_key(principal), clock.now())
+        nonce = self.home.store.recall(_NONCES, self._key(principal), clock.now())
         return -1 if nonce is None else nonce
 
     def note_nonce(self, principal: str, nonce: int) -> None:
         if nonce > self.last_nonce(principal):
-            self.home.store.remember(_NONCES, self._nonce_key(principal), nonce)
+            self.home.store.remember(_NONCES, self._key(principal), nonce)
+
+    def note_probe(self, mark: Mark) -> None:
+        self.home.store.remember(_PROBES, self._key(str(mark)), True)
+
+    def is_probe(self, mark: Mark) -> bool:
+        """Whether a pilot has dealt with this record. A copy of it has another mark."""
+        return bool(self.home.store.recall(_PROBES, self._key(str(mark)), clock.now()))
 
     def _keep(self, state: State) -> None:
         self.home.store.remember(_STATES, sha256(self.identity), state)
 
-    def _nonce_key(self, principal: str) -> str:
-        return sha256(f"{self.config.did} {self.config.room} {principal}")
+    def _key(self, subject: str) -> str:
+        return sha256(f"{self.config.did} {self.config.room} {subject}")
 
 
 def _kept_state(home: Home, identity: str) -> State | None:

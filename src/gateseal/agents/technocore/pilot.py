@@ -43,10 +43,11 @@ def run_pilot(station: Station, base: str, target: PullRequest | None) -> None:
             if message is None:
                 raise VerificationError(f"The pilot failed: the room lost the {name} probe.")
             station.emit("probe_posted", probe=name, seq=message.seq)
-            responder.handle(Arrival(message, page.mark_of(message)), page.end)
-            if probe.nonce is not None:
-                # Or a responder that is open to every signer would answer it later.
-                with station.keeper.journal():
+            responder.handle(Arrival(message, mark := page.mark_of(message)), page.end)
+            with station.keeper.journal():
+                station.mailbox.note_probe(mark)
+                if probe.nonce is not None:
+                    # Or a responder that is open to every signer would answer a copy of it.
                     station.mailbox.note_nonce(names.principal(probe.sender), probe.nonce)
         messages = room.history(start).messages
     asked = [message.seq for message in messages if message.carries(probes["allowed"])]

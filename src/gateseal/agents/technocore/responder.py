@@ -116,7 +116,6 @@ StartAt = Literal["latest", "saved", "zero"]
 
 _GITHUB_COOLDOWN_SECONDS = 60
 _TICKET_POLL_SECONDS = 0.2
-_RECOVER = "Run `gateseal technocore recover-delivery`."
 
 
 class Responder:
@@ -138,13 +137,14 @@ class Responder:
         self._senders = Senders(station.mailbox, require_signatures=require_signatures)
         self._moves_cursor = moves_cursor
         self._unanswered = Unanswered(station.mailbox)
+        self._recover = f"Run {station.mailbox.command('recover-delivery')}."
         self._latest_reply = 0
         self._next_lookup = float("-inf")
         access().current()
         self._mailbox.cursor()
         if outbox and outbox.unsettled():
             self._emit("recovery_required")
-            raise Unsettled(f"An earlier reply may or may not have been sent. {_RECOVER}")
+            raise Unsettled(f"An earlier reply may or may not have been sent. {self._recover}")
 
     def run(self, start_at: StartAt) -> None:
         """Until it is stopped, or with a waiter that is not endless, until it has caught up."""
@@ -174,7 +174,8 @@ class Responder:
 
     def handle(self, arrival: Arrival, room_end: Mark) -> None:
         message = arrival.message
-        if reason := self._senders.unfit(message):
+        is_probe = self._mailbox.is_probe(arrival.mark)
+        if reason := "pilot_probe" if is_probe else self._senders.unfit(message):
             self._ignore(arrival, reason)
             return
         request = parse_request(message.text)
@@ -288,7 +289,8 @@ class Responder:
             self._emit(event, **facts, reply_seq=self._latest_reply)
         elif isinstance(finding, Unknown):
             self._emit("delivery_unknown", **facts, reason=finding.reason)
-            raise Unsettled(f"A reply may or may not have been sent: {finding.reason}. {_RECOVER}")
+            doubt = f"A reply may or may not have been sent: {finding.reason}."
+            raise Unsettled(f"{doubt} {self._recover}")
         elif isinstance(finding, Deferred):
             self._emit("reply_deferred", **facts, reason=finding.reason)
             self._station.waiter.check()
@@ -321,7 +323,8 @@ class Responder:
             if not (found and isinstance(found[0], Landed)):
                 raise
             self._emit("delivery_acknowledged", **facts, reply_seq=int(found[0].reference))
-            raise Unsettled(f"A reply was sent, but not recorded. {error} {_RECOVER}") from None
+            told = f"A reply was sent, but not recorded. {error}"
+            raise Unsettled(f"{told} {self._recover}") from None
 
     def _observe(self, target: PullRequest) -> str | Absent:
         if time.monotonic() < self._next_lookup:
@@ -338,7 +341,7 @@ class Responder:
         facts = self._facts(arrival.message)
         if self._outbox:
             with self._keeper.journal() as entry:
-                if reason != "own_message":  # each has its records already
+                if reason not in ("own_message", "pilot_probe"):  # each has its records already
                     self._unanswered.add(entry, reason, 1, facts)
                 self._move_past(arrival, reason)
         self._emit("ignored", **facts, reason=reason)

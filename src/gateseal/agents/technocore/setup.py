@@ -7,7 +7,13 @@ import msgspec
 from gateseal.addresses import parse_address
 from gateseal.agents.outbox import Absent, Finding, Landed, Outbox, Unknown
 from gateseal.agents.technocore.delivery import Delivery, Unsettled
-from gateseal.agents.technocore.mailbox import Config, Mailbox, MailboxError, new_salt
+from gateseal.agents.technocore.mailbox import (
+    Config,
+    Mailbox,
+    MailboxError,
+    advice_to_run,
+    new_salt,
+)
 from gateseal.agents.technocore.protocol import AgentName, RoomName
 from gateseal.agents.technocore.room import RoomError
 from gateseal.agents.technocore.station import Station, release
@@ -15,8 +21,6 @@ from gateseal.agents.technocore.waits import Waiter
 from gateseal.errors import InputError
 from gateseal.evidence.receipts.identities import create_identity, public_identity
 from gateseal.gate import Gatekeeper
-
-_RECOVER = "Run `gateseal technocore recover`."
 
 
 def marker_text(config: Config) -> str:
@@ -57,7 +61,8 @@ def require_no_mailbox(keeper: Gatekeeper, identity: str, outbox: Outbox) -> Non
             f"The identity {identity} has a mailbox already. For another, give a new --identity."
         )
     if outbox.unsettled():
-        raise Unsettled(f"An earlier write may or may not have been made. {_RECOVER}")
+        recover = advice_to_run(keeper.home, identity, "recover")
+        raise Unsettled(f"An earlier write may or may not have been made. Run {recover}.")
 
 
 def recover(station: Station, *, retry: bool, give_up: bool) -> None:
@@ -69,7 +74,7 @@ def recover(station: Station, *, retry: bool, give_up: bool) -> None:
             return
         intent = next(iter(outbox.unsettled()), None)
         if intent is None:
-            raise InputError("No write is pending. Run `gateseal technocore provision` again.")
+            raise InputError(f"No write is pending. Run {mailbox.command('provision')} again.")
         delivery = Delivery.of(intent)
         seen = delivery.look(room)
         if give_up and not isinstance(seen, Landed):
@@ -80,7 +85,8 @@ def recover(station: Station, *, retry: bool, give_up: bool) -> None:
             station.emit("mailbox_history_incomplete", reason=seen.reason)
             raise Unsettled(
                 f"Whether the marker was written cannot be told: {seen.reason}. It will not be "
-                "sent again. To start afresh, add --give-up, and then run `provision`."
+                "sent again. To start afresh, add --give-up, and then run "
+                f"{mailbox.command('provision')}."
             )
         if isinstance(seen, Absent) and not retry:
             station.emit("mailbox_write_not_found")
@@ -118,9 +124,10 @@ def _open(station: Station, outbox: Outbox) -> None:
 def _conclude(station: Station, finding: Finding) -> None:
     if isinstance(finding, Unknown):
         station.emit("mailbox_write_unknown", reason=finding.reason)
-        raise Unsettled(f"The marker may or may not be written: {finding.reason}. {_RECOVER}")
+        recover = station.mailbox.command("recover")
+        raise Unsettled(f"The marker may or may not be written: {finding.reason}. Run {recover}.")
     if isinstance(finding, Absent):
-        raise RoomError(f"The mailbox was not made: {finding.reason}. Try `provision` again later.")
+        raise RoomError(f"The mailbox was not made: {finding.reason}. Try again later.")
     _announce(station, "provisioned")
 
 

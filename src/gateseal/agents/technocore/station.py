@@ -7,12 +7,11 @@ from pathlib import Path
 from gateseal import locks
 from gateseal.action import Action
 from gateseal.agents.outbox import Outbox, open_outbox
-from gateseal.agents.technocore.mailbox import Mailbox, MailboxError
+from gateseal.agents.technocore.mailbox import Mailbox
 from gateseal.agents.technocore.protocol import Envelope, next_nonce
 from gateseal.agents.technocore.room import Room
 from gateseal.agents.technocore.waits import Waiter
 from gateseal.errors import GatesealError, HomeError
-from gateseal.evidence.receipts.identities import load_identity
 from gateseal.gate import Answer, Caller, Gatekeeper
 
 SESSION = "technocore"
@@ -27,13 +26,7 @@ class NotReleased(GatesealError):
 class Station:
     def __init__(self, keeper: Gatekeeper, mailbox: Mailbox, waiter: Waiter) -> None:
         """The key is matched against the mailbox before anything touches the network."""
-        self.key = load_identity(mailbox.home, mailbox.identity)
-        if self.key.public.did != mailbox.config.did:
-            raise MailboxError(
-                "config_identity_mismatch",
-                f"The identity {mailbox.identity} is not {mailbox.config.did}, whose mailbox "
-                "this is. Restore its key from a backup.",
-            )
+        self.key = mailbox.load_key()
         self.keeper = keeper
         self.home = keeper.home
         self.mailbox = mailbox

@@ -30,7 +30,9 @@ def console(
     ] = None,
     policy: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The policy file to edit, in place of the home's."),
+        typer.Option(
+            metavar="FILE", help="The policy to edit. A new NAME.json starts as a contract."
+        ),
     ] = None,
     home: HomeOption = None,
     as_json: JsonOption = False,

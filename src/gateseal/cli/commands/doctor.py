@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, PolicyOption
 from gateseal.cli.output import say, say_json
@@ -26,8 +27,13 @@ def doctor(
     """Check the keys, policy, ledger and each host's hook, and say how much they protect."""
     from gateseal.hosts import Places
     from gateseal.hosts.doctor import diagnose
+    from gateseal.operations.identities import check_identities
 
     found = diagnose(Home(home), policy, Places.here(), notify=notify)
+    if any(finding.check == "custody" for finding in found.findings):  # the home is within reach
+        keys = list(check_identities(Home(home)))
+        is_ok = found.ok and all(finding.status == "ok" for finding in keys)
+        found = replace(found, ok=is_ok, findings=found.findings + keys)
     if as_json:
         say_json(found)
     else:

@@ -5,6 +5,8 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,19 +38,17 @@ _Found = tuple[Record, str | None]
 
 
 class _Source:
-    def __init__(
-        self, ledger: Ledger, gate: str | None, wanted: Callable[[Record], bool] | None
-    ) -> None:
-        self._is_wanted = wanted
-        self.gate = gate
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, gate: str | None) -> None:
+        self.ledger, self.gate = ledger, gate
+        self.filters: list[Callable[[Record], bool]] = []
+        """For what the store has no index of."""
         self._read = 0
 
     def unread(self, wanted: Selection, newest_first: bool) -> Iterator[_Found]:
-        start, self._read = self._read, self._ledger.size()
+        start, self._read = self._read, self.ledger.size()
         selection = msgspec.structs.replace(wanted, start=start, end=self._read)
-        found = self._ledger.records(selection, newest_first=newest_first)
-        return ((record, self.gate) for record in filter(self._is_wanted, found))
+        found = self.ledger.records(selection, newest_first=newest_first)
+        return ((each, self.gate) for each in found if all(fits(each) for fits in self.filters))
 
 
 @app.command()
@@ -59,6 +59,9 @@ def log(
     ] = None,
     tool: Annotated[
         str | None, typer.Option(metavar="GLOB", help="Only this tool, such as 'mcp:*'.")
+    ] = None,
+    principal: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Only this agent's, such as 'codex'.")
     ] = None,
     path: Annotated[
         Path | None,
@@ -86,10 +89,12 @@ def log(
     ledgers: list[tuple[Ledger, str | None]] = [
         (each.ledger, each.pin.name) for each in members or ()
     ]
-    sources = [
-        _Source(ledger, name, None if path is None else _touching(gate_home, ledger, path))
-        for ledger, name in ledgers or [(gate_home.store, None)]
-    ]
+    sources = [_Source(ledger, name) for ledger, name in ledgers or [(gate_home.store, None)]]
+    for source in sources:
+        if principal is not None:
+            source.filters.append(partial(_is_asked_by, principal, source.ledger))
+        if path is not None:
+            source.filters.append(_touching(gate_home, source.ledger, path))
     wanted = Selection(
         session=session,
         decision=decision,
@@ -141,6 +146,19 @@ def say_record(record: Record) -> None:
         say(line)
     for line in _outline({"detail": detail} if detail else {}, 1):
         say(line)
+
+
+def _is_asked_by(pattern: str, ledger: Ledger, record: Record) -> bool:
+    """An outcome, or a person's answer, goes with the decision that it names."""
+    match record.read_body().data:
+        case {"after_the_fact": True, "host": str(host)}:
+            return fnmatchcase(host, pattern)
+        case {"decided": int(seq)} | {"held": int(seq)}:
+            record = ledger.record(seq) or record
+    match record.read_detail():
+        case {"action": dict(action)} | {"executed": dict(action)}:
+            return fnmatchcase(str(action.get("principal", "")), pattern)
+    return False
 
 
 def _touching(home: Home, ledger: Ledger, path: Path) -> Callable[[Record], bool]:

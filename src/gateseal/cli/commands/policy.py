@@ -45,7 +45,6 @@ FileArgument = Annotated[
     typer.Argument(metavar="[FILE]", help="One policy file or preset, by itself."),
 ]
 
-_JSON_ENDINGS = (".json", ".yaml", ".yml")  # JSON is YAML too
 _PROJECT_STARTER = """\
 # This project's own rules. They add to each user's policy, and can only ask or deny.
 
@@ -83,7 +82,7 @@ def init(
     else:
         path = Path(os.path.expanduser(name)) if name else Home(home).policy_file
         text = _PROJECT_STARTER if path.name == PROJECT_FILE else STARTER
-        if path.suffix in _JSON_ENDINGS:
+        if path.suffix in agentcontract.ENDINGS:
             text = json.dumps({"version": 1, "extends": "coding", "rules": {}}, indent=2) + "\n"
     if name == "-":
         say(text.rstrip())
@@ -102,13 +101,13 @@ def _contract_starter(name: str, hermes: bool) -> tuple[Path, str]:
     path = Path(os.path.expanduser(name))
     if path.name in ("", ".."):
         raise InputError("That is a folder. Give the agent's name, or the file to write.")
-    if path.suffix not in _JSON_ENDINGS:
+    if path.suffix not in agentcontract.ENDINGS:
         path = path.with_name(f"{path.name}.json")
     agent_id = "my-agent" if name == "-" else path.stem
     if len(agent_id) > 100 or (hermes and len(path.parts) > 1):
         raise InputError("Give the agent a name of up to 100 characters, with no folder.")
     folder = Path.home() / ".hermes" / "contracts" if hermes else Path()
-    return folder / path, json.dumps(agentcontract.starter(agent_id), indent=2) + "\n"
+    return folder / path, agentcontract.starter_text(agent_id)
 
 
 @commands.command()

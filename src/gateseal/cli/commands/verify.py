@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import replace
 
 from gateseal.approval.proof import PASSKEY_NAME
 from gateseal.cli.documents import parse_note_keys, refuse_urls
 from gateseal.cli.fleet import AllOption, listed_gates, require_auditor
-from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, parse_key
+from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, parse_key, read_key
 from gateseal.cli.output import say, say_json
 from gateseal.errors import InputError
 from gateseal.home import Home
@@ -24,6 +25,7 @@ from gateseal.text import count_of, visible
 if TYPE_CHECKING:
     from gateseal.evidence.requirements import Requirements
     from gateseal.evidence.verify.ledgers import Progress
+    from gateseal.keys import PublicKey
     from gateseal.ledger.chain import Verification
 
 app = typer.Typer()
@@ -99,7 +101,7 @@ def verify(
     if key and len(key) > 1 and not everyone:
         raise InputError("One ledger has one key. For several gates, add --all.")
     required = Requirements(
-        key=parse_key(key[0]) if key and not everyone else None,
+        key=read_key(key[0]) if key and not everyone else None,
         approvers=frozenset(map(_approver, approver)) if approver else None,
         anchors=Anchors(checkpoint or (), _quorum(witness or [], quorum)),
         expected_head=None if expected_head is None else _head(expected_head),
@@ -114,6 +116,8 @@ def verify(
             note_whole_check(Home(home), result)
         else:
             result = verify_path(path, required, progress)
+    if key and required.key and not key[0].startswith("did:"):
+        _withhold(required.key, result)
     if as_json:
         say_json(result)
     else:
@@ -149,6 +153,17 @@ def _verify_all(
         failed = dict.fromkeys(each.gate for each in done if not each.result.ok)
         say(f"FAILED: {', '.join(failed)}.", colour="red")
     return 0 if whole.ok else EXIT_FAILED
+
+
+def _withhold(key: "PublicKey", result: "Verification") -> None:
+    """In hex, a private key looks like a public one. So one that did not fit is not repeated."""
+    spellings = re.compile(f"{key.did}|{key.hex[:8]}[0-9a-f]*")
+    told = [
+        replace(each, reason=spellings.sub("the key that was given", each.reason))
+        for each in result.problems
+    ]
+    if told != result.problems or not key.has_a_private_key:
+        result.problems, result.key = told, None
 
 
 def _say_verification(result: "Verification", key_origin: str) -> None:

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from gateseal.errors import VerificationError
 from gateseal.evidence.requirements import Requirements
 from gateseal.files import MB
+from gateseal.keys.signing import CAPSULE_KEY
 from gateseal.ledger.chain import Link, Verification, walk
 from gateseal.strictjson import Digest, HexSignature, parse_json, read_as
 from gateseal.text import count_of, shorten
@@ -58,7 +59,9 @@ class Collection:
     """Chains under one key. Walk the meta-chain first, then each chain, then `conclude`."""
 
     def __init__(self, format: str, required: Requirements) -> None:
-        self._key = required.require_key("An agent-capsule chain")
+        self._key = required.require_key(
+            "An agent-capsule chain", f"{CAPSULE_KEY} `gateseal export` prints the key of its own."
+        )
         self._demands = required
         self.result = CapsuleVerification(format=format, key=self._key.did, quick=required.quick)
         self._seals: dict[str, Seal] = {}

@@ -27,6 +27,7 @@ class Item(Struct, kw_only=True):
     time: str
     prompt: str | None
     """The key of the prompt that it follows."""
+    model: str
 
 
 class Text(Item, kw_only=True):
@@ -35,7 +36,6 @@ class Text(Item, kw_only=True):
 
 
 class Usage(Item, kw_only=True):
-    model: str
     tokens: dict[str, int]
 
 
@@ -97,7 +97,7 @@ class Reader(ABC):
             yield item
 
     def usage(self, key: str, **tokens: int) -> Usage:
-        return Usage(**self._origin(f"usage {key}"), model=self.model, tokens=tokens)
+        return Usage(**self._origin(f"usage {key}"), tokens=tokens)
 
     def call(self, call_id: str, tool: str, input: object) -> Call:
         return Call(
@@ -110,7 +110,8 @@ class Reader(ABC):
 
     def _origin(self, key: str) -> dict[str, Any]:
         session = (self.session or self.path.stem)[:_LONGEST_NAME]
-        return {"key": key, "session": session, "time": self.time[:64], "prompt": self._prompt}
+        told = {"key": key, "session": session, "time": self.time[:64], "model": self.model}
+        return told | {"prompt": self._prompt}
 
 
 def parse_object(text: str) -> Line | None:

@@ -169,6 +169,8 @@ def _draft(host: str, item: Item) -> _Draft:
     """Masking is the slow part, so it is done before the lock is taken."""
     detail: dict[str, Any] = {"session": mask(item.session), "time": mask(item.time)}
     data = TranscriptItem(host=host, after_the_fact=True, item="call")
+    if item.model or isinstance(item, Usage):
+        detail["model"] = excerpt(item.model, 200)
     if isinstance(item, Text):
         data = replace(data, item=item.kind)
         detail["text"] = excerpt(item.text, LONGEST_KEPT)
@@ -178,7 +180,6 @@ def _draft(host: str, item: Item) -> _Draft:
         item = replace(item, text="")
     elif isinstance(item, Usage):
         data = replace(data, item="usage", tokens=item.tokens)
-        detail["model"] = excerpt(item.model, 200)
         summary = f"usage: {item.tokens['input']:,} tokens in, {item.tokens['output']:,} out"
     elif isinstance(item, Call):
         detail |= {"tool": excerpt(item.tool, 200), "call_id": mask(item.call_id)}

@@ -1,5 +1,6 @@
 """agentcontract's contracts, compiled to rules, and its ActionContext, turned into an action."""
 
+import json
 import re
 from collections.abc import Mapping
 from itertools import product
@@ -15,6 +16,8 @@ from gateseal.policy.launch import RUN_TOOL
 from gateseal.policy.syntax.document import Document
 from gateseal.policy.syntax.problems import InvalidPolicy, quoted
 from gateseal.policy.syntax.structs import convert, salvage
+
+ENDINGS = (".json", ".yaml", ".yml")  # JSON is YAML too
 
 _Count = Annotated[int, Meta(ge=0, le=10**14)]
 _MAX_INNER_STARS = 6
@@ -81,6 +84,10 @@ def starter(agent_id: str) -> dict[str, Any]:
         "require_approval": ["shell", "terminal"],
         "max_iterations": 90,
     }
+
+
+def starter_text(agent_id: str) -> str:
+    return json.dumps(starter(agent_id), indent=2) + "\n"
 
 
 def is_contract(data: Mapping[str, Any]) -> bool:

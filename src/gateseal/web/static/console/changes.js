@@ -28,20 +28,24 @@ export function changesView(live) {
     fill(element, heading("Changes", "What was seen to change during ", of, "."), undoing, diffs);
     const fail = (error) => fill(undoing, notice("bad", error.message));
 
-    async function undo() {
-      const answer = await post("changes/undo", chosen);
+    async function undo(request) {
+      const answer = await post("changes/undo", request);
       const { ticket } = answer;
       if (ticket)
         fill(undoing, waitingNotice("Not undone yet.", ticket), new Review(live, ticket).element);
       fill(undoing, describeOutcome(ticket ? await ending(live, answer) : answer), offer);
     }
 
-    const plan = async () =>
-      fill(
-        undoing,
-        describePlan(await post("changes/plan", chosen), () => undo().catch(fail)),
-      );
-    const offer = form(() => plan().catch(fail), el("button", null, "Plan an undo"));
+    async function plan(request) {
+      const planned = await post("changes/plan", request);
+      const carryOut = (force) => undo({ ...request, force }).catch(fail);
+      fill(undoing, describePlan(planned, carryOut), request.path && offer);
+      undoing.scrollIntoView({ block: "nearest" });
+    }
+
+    const offer = form(() => plan(chosen).catch(fail), el("button", null, "Plan an undo"));
+    const offerFor = (path) =>
+      form(() => plan({ ...chosen, path }).catch(fail), el("button.small", null, "Undo only this"));
     post("changes/show", chosen).then(({ changes, more }) => {
       const nothing = empty(
         "plain",
@@ -51,7 +55,14 @@ export function changesView(live) {
       fill(undoing, changes.length > 0 && offer);
       fill(
         diffs,
-        changes.map((change) => describeChange(ledger, change, changes.length <= MOST_UNFOLDED)),
+        changes.map((change) =>
+          describeChange(
+            ledger,
+            change,
+            changes.length <= MOST_UNFOLDED,
+            changes.length > 1 && offerFor(change.path),
+          ),
+        ),
         changes.length === 0 && el(".card", null, nothing),
         more > 0 &&
           el("p", null, code("gateseal changes"), ` lists ${countOf(more, "more path")}.`),
@@ -64,7 +75,7 @@ export function changesView(live) {
   return { name: "changes", label: "Changes", apart: true, unlisted: true, element, update };
 }
 
-function describeChange(ledger, { path, change, seq, how, diff, is_cut: isCut }, open) {
+function describeChange(ledger, { path, change, seq, how, diff, is_cut: isCut }, open, offer) {
   const record = el("a", { href: linkTo({ view: "timeline", record: seq }) }, `Record ${seq}`);
   return el(
     "details.card.file",
@@ -73,17 +84,16 @@ function describeChange(ledger, { path, change, seq, how, diff, is_cut: isCut },
     el("p.muted", null, record, ". ", DOUBTS[how]),
     diff.some(Boolean) && difference(diff, 2),
     isCut && el("p.muted", null, code("gateseal changes --diff"), " has the rest."),
+    offer,
   );
 }
 
 function describePlan({ steps, conflicts, left, beyond }, undo) {
   const part = (title, lines) =>
     lines.length > 0 && [el("h3", null, title), block(lines.join("\n"))];
-  const advice = [
-    "To overwrite those, or to choose files, use ",
-    code("gateseal undo"),
-    " in a terminal.",
-  ];
+  const force = conflicts.length > 0;
+  const advice = "Choose single files below, or overwrite those edits. Undo keeps a copy of them.";
+  const button = el("button.primary", null, force ? "Undo, and overwrite them" : "Undo");
   return el(
     ".card.padded",
     null,
@@ -92,8 +102,7 @@ function describePlan({ steps, conflicts, left, beyond }, undo) {
     part("Left as it is", left),
     part("Undo cannot take back", beyond),
     part("Later edits that are in the way", conflicts),
-    conflicts.length > 0
-      ? notice("warn", advice)
-      : steps.length > 0 && form(undo, el("button.primary", null, "Undo")),
+    force && notice("warn", advice),
+    steps.length > 0 && form(() => undo(force), button),
   );
 }

@@ -21,6 +21,7 @@ export function studioView(live) {
   const unsaved = el("span.badge.warn", { hidden: true }, "not saved");
   const saveButton = el("button.primary.small", { onclick: save, disabled: true }, "Save");
   const revertButton = el("button.small", { onclick: revert }, "Revert");
+  const templateButton = el("button.small", { onclick: startAfresh, hidden: true }, "Template");
   const element = el(
     "section",
     { onkeydown: saveByKey },
@@ -36,7 +37,7 @@ export function studioView(live) {
       el(
         ".card",
         null,
-        el("header", null, file, unsaved, revertButton, saveButton),
+        el("header", null, file, unsaved, templateButton, revertButton, saveButton),
         editor.element,
         problems,
       ),
@@ -44,6 +45,7 @@ export function studioView(live) {
     ),
   );
   let saved = null;
+  let template = null;
   let valid = false;
   /** The save that waits for a signature: its ticket, and the server's time then. */
   let held = null;
@@ -71,7 +73,8 @@ export function studioView(live) {
   function drawButtons() {
     unsaved.hidden = !isEdited();
     saveButton.disabled = !isEdited() || !valid || held !== null;
-    revertButton.disabled = held !== null;
+    revertButton.disabled = templateButton.disabled = held !== null;
+    templateButton.hidden = !template;
     editor.lock(held !== null);
   }
 
@@ -87,6 +90,12 @@ export function studioView(live) {
     load({ dropEdit: true });
   }
 
+  function startAfresh() {
+    if (isEdited() && !confirm("Drop your edit, and start from the contract template?")) return;
+    editor.text = template;
+    edited();
+  }
+
   async function load({ dropEdit }) {
     stamp = live.state.policy;
     try {
@@ -99,6 +108,11 @@ export function studioView(live) {
       }
       editor.text = opened.text;
       saved = { text: editor.text, base: opened.base };
+      template = opened.template;
+      if (template && !opened.text) {
+        editor.text = template;
+        tell(notice("plain", "This is a new contract, from the template. Saving it writes the file."));
+      }
       fill(staleness);
       fill(file, opened.file);
       trial.startIn(opened.cwd);
