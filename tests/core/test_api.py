@@ -138,6 +138,89 @@ def test_guard_covers_methods_and_generators_of_both_kinds(gate):
     assert told(gate) == ["allow", "succeeded", "deny"]
 
 
+def test_an_omitted_argument_is_passed_on_but_neither_judged_nor_sealed(gate):
+    context = {}
+    context["itself"] = context
+
+    def look(context, order):
+        return context
+
+    with pytest.raises(Denied, match="omit="):
+        gate.guard(look)(context, "A1")
+    assert gate.guard(omit="context")(look)(context, "A1") is context
+
+    assert gate.latest(2)[0]["detail"]["action"]["input"] == {"order": "A1"}
+
+
+def test_an_argument_that_is_a_shell_command_is_judged_as_a_hosts_is(user_home, approver):
+    gate, runs = Gate(), []
+
+    @gate.guard(shell_arg="line")
+    def sh(line, cwd=None):
+        runs.append(line)
+
+    sh("git status")
+    with pytest.raises(Denied, match="rule credentials"):
+        sh("cat id_rsa", cwd=user_home / ".ssh")
+    with pytest.raises(Denied, match="rule credentials"):
+        sh(["cat", f"{user_home}/.ssh/id_rsa"])
+    with pytest.raises(Held):
+        sh("git push --force")
+    approver.approve()
+    sh("git push --force")
+
+    assert runs == ["git status", "git push --force"]
+    action = gate.latest(2)[0]["detail"]["action"]
+    assert action["tool"] == "shell"
+    assert action["input"] == {"command": "git push --force", "function": "sh", "cwd": None}
+    for rule in ({"tool": "Bash"}, {"input": {"function": "sh"}}):
+        gate.replace_policy({"rules": {"no-shell": {"decision": "deny", "when": rule}}})
+        with pytest.raises(Denied, match="no-shell"):
+            sh("true")
+
+
+def test_arguments_that_are_paths_are_judged_and_kept_for_undo(user_home, project, cli):
+    gate, notes = Gate(), project / "notes.txt"
+    notes.write_text("before")
+
+    @gate.guard(path_args=["where", "also"], paths=["fixed"])
+    def stamp(where, also=None):
+        where.write_text("after")
+
+    for also in (user_home / ".ssh/id_rsa", ["a", "~/.ssh/id_rsa"], {"~/.ssh/id_rsa"}):
+        with pytest.raises(Denied, match="rule credentials"):
+            stamp(notes, also)
+    with pytest.raises(Denied, match="not an action"):
+        stamp(notes, 7)
+    stamp(notes)
+
+    released = gate.latest(2)[0]
+    assert released["detail"]["action"]["paths"] == ["fixed", str(notes)]
+    cli("undo", released["seq"], "--yes")
+    assert notes.read_text() == "before"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"omit": "contxt"},
+        {"shell_arg": "comand"},
+        {"path_args": ["rest"]},
+        {"omit": "line", "shell_arg": "line"},
+    ],
+)
+def test_a_name_that_would_leave_an_argument_unjudged_is_refused_at_once(gate, options):
+    with pytest.raises(TypeError, match=r"has no argument|named twice"):
+        gate.guard(**options)(lambda context, line, **rest: None)
+
+
+def test_no_argument_can_stand_in_for_the_shell_command(gate):
+    sh = gate.guard(shell_arg="line")(lambda line, **rest: pytest.fail("it ran"))
+
+    with pytest.raises(TypeError, match="'command'"):
+        sh("git push --force", command="true")
+
+
 def test_arguments_changed_while_waiting_do_not_run(gate, approver):
     orders, runs = ["A1"], []
     refund = gate.guard(tool="refund")(lambda orders: runs.append(orders))

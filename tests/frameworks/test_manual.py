@@ -8,6 +8,8 @@ import pytest
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 from support import REPOSITORY
 
@@ -55,6 +57,15 @@ def test_the_agents_sdk(follow, refund, ran, story):
     model = ScriptedModel([[call], [assistant_message("Done.")]])
 
     follow("OpenAI Agents SDK", model=model, refund=agents.function_tool(refund))
+
+    assert ran == ["A1"] and story("refund") == ["ask", "allow", "succeeded"]
+
+
+def test_pydantic_ai(follow, refund, ran, story):
+    parts = iter([ToolCallPart("refund", {"order": "A1"}), TextPart("Done.")])
+    model = FunctionModel(lambda messages, info: ModelResponse([next(parts)]))
+
+    follow("Pydantic AI", model=model, refund=refund)
 
     assert ran == ["A1"] and story("refund") == ["ask", "allow", "succeeded"]
 

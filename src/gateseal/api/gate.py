@@ -1,81 +1,19 @@
-"""`Gate`, and the wrappers behind `Gate.guard`."""
+"""`Gate`: Python values in, a permit or an exception out."""
 
 import functools
-import inspect
 import itertools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from gateseal.action import Action, parse_action
-from gateseal.api.permit import Denied, Held, Permit, Ruling, published, require_unchanged
+from gateseal.api.guard import Call, Names, Translator, guarded
+from gateseal.api.permit import Denied, Held, Permit, Ruling, published
 from gateseal.api.snapshot import snapshot
 from gateseal.errors import GatesealError, HomeError, InputError
-from gateseal.gate import Answer, Caller, Gatekeeper, Result, open_gate
+from gateseal.gate import Answer, Caller, GateInterface, Gatekeeper, Result, open_gate
 from gateseal.ledger.views import as_data
 from gateseal.policy import PolicySource
-
-# Wraps a function of any kind so that it runs only under a permit.
-
-_Input = dict[str, Any]
-
-
-def guarded(
-    function: Callable[..., Any],
-    enforce: Callable[[_Input], Permit],
-    enforce_async: Callable[[_Input], Awaitable[Permit]],
-) -> Callable[..., Any]:
-    signature = inspect.signature(function)
-
-    def plain(*args: Any, **kwargs: Any) -> Any:
-        input = _input_of(signature, args, kwargs)
-        with enforce(input) as permit:
-            require_unchanged(permit, input)
-            return function(*args, **kwargs)
-
-    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        input = _input_of(signature, args, kwargs)
-        with enforce(input) as permit:
-            require_unchanged(permit, input)
-            return (yield from function(*args, **kwargs))
-
-    async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        input = _input_of(signature, args, kwargs)
-        async with await enforce_async(input) as permit:
-            require_unchanged(permit, input)
-            return await function(*args, **kwargs)
-
-    async def async_generator(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        input = _input_of(signature, args, kwargs)
-        async with await enforce_async(input) as permit:
-            require_unchanged(permit, input)
-            async with aclosing(function(*args, **kwargs)) as items:
-                async for item in items:
-                    yield item
-
-    if inspect.isasyncgenfunction(function):
-        return async_generator
-    if inspect.iscoroutinefunction(function):
-        return coroutine
-    return generator if inspect.isgeneratorfunction(function) else plain
-
-
-def _input_of(signature: inspect.Signature, args: tuple[Any, ...], kwargs: _Input) -> _Input:
-    """The arguments by name, so that a call is the same action however they were passed."""
-    bound = signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    input: _Input = {}
-    for position, (name, value) in enumerate(bound.arguments.items()):
-        is_keywords = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        if is_keywords and input.keys().isdisjoint(value):
-            input |= value
-        elif position > 0 or name not in ("self", "cls"):
-            input[name] = value
-    return input
-
-
-# `Gate`: Python values in, a permit or an exception out.
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Path = str | os.PathLike[str]
@@ -134,7 +72,14 @@ class Gate:
     def guard(self, function: _Function, /) -> _Function: ...
     @overload
     def guard(
-        self, /, *, tool: str | None = None, **more: Unpack[Circumstances]
+        self,
+        /,
+        *,
+        tool: str | None = None,
+        omit: Names = (),
+        shell_arg: str | None = None,
+        path_args: Names = (),
+        **more: Unpack[Circumstances],
     ) -> Callable[[_Function], _Function]: ...
     def guard(
         self,
@@ -142,16 +87,28 @@ class Gate:
         /,
         *,
         tool: str | None = None,
+        omit: Names = (),
+        shell_arg: str | None = None,
+        path_args: Names = (),
         **more: Unpack[Circumstances],
     ) -> _Function | Callable[[_Function], _Function]:
-        """Enforce every call of a function. Its name is the tool, and its arguments the input."""
+        """Enforce every call of a function. Its name is the tool, and its arguments the input.
+
+        `omit` names arguments that are no part of the action, such as a framework's context.
+        `path_args` names those that hold paths, and `shell_arg` one that holds a shell command.
+        """
+
+        def circumstances(call: Call) -> Circumstances:
+            if not call.paths:
+                return more
+            return {**more, "paths": [*(more.get("paths") or ()), *call.paths]}
 
         def decorate(function: _Function) -> _Function:
-            name = tool or function.__name__
             wrapper = guarded(
                 function,
-                lambda input: self.enforce(name, input, **more),
-                lambda input: self.enforce_async(name, input, **more),
+                Translator(function, tool, omit, shell_arg, path_args),
+                lambda call: self.enforce(call.tool, call.input, **circumstances(call)),
+                lambda call: self.enforce_async(call.tool, call.input, **circumstances(call)),
             )
             return cast(_Function, functools.wraps(function)(wrapper))
 
@@ -201,6 +158,10 @@ class Gate:
 
 
 # What the framework adapters need of a gate beyond its public members.
+
+
+def keeper_of(gate: Gate) -> GateInterface:
+    return gate._keeper
 
 
 def seal_refusal(gate: Gate, fault: InputError) -> str:

@@ -17,7 +17,10 @@ def snapshot(value: object, depth: int = 0) -> Any:
     if type(value) is str:
         return _text(value)
     if depth > MAX_DEPTH:
-        raise InputError(f"The input is nested more than {MAX_DEPTH} levels deep, or is circular.")
+        raise InputError(
+            f"The input is nested more than {MAX_DEPTH} levels deep, or is circular. "
+            "Leave that value out, as `@gate.guard(omit=NAME)` does."
+        )
     if isinstance(value, enum.Enum):
         return snapshot(value.value, depth + 1)
     if isinstance(value, str):
