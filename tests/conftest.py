@@ -21,9 +21,12 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 # These drive others' libraries, and every worker would spend seconds on importing them.
 if os.environ.get("TESTS_ARE_FAST"):
     collect_ignore = [
+        "frameworks/test_claude_agent_sdk.py",
         "frameworks/test_langchain.py",
         "frameworks/test_manual.py",
         "frameworks/test_openai_agents.py",
+        "frameworks/test_pydantic_ai.py",
+        "mcp_gate/test_oauth.py",
         "mcp_gate/test_real_peers.py",
         "mcp_gate/test_verifier.py",
     ]

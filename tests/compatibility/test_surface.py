@@ -15,7 +15,7 @@ from gateseal.adapters import frameworks
 from support.commands import every_command
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-CONSTRUCTED_BY_USERS = ("Gate", "GateMiddleware", "HermesHook")
+CONSTRUCTED_BY_USERS = ("Gate", "GateCapability", "GateMiddleware", "HermesHook")
 PROTOCOLS = ("__enter__", "__aenter__")
 DEPENDS_ON_THE_SYSTEM = {("gateseal service render", "--format")}
 

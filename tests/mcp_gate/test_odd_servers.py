@@ -10,6 +10,7 @@ import pytest
 from gateseal.home import Home
 from support import GATESEAL, forks
 from support.mcp import STATELESS, StdioClient, request, story, text_of, ticket_in
+from support.mcp_wired import Wired
 
 SERVER = """
 import json, sys, time
@@ -159,3 +160,27 @@ def test_time_spent_on_the_list_counts_towards_the_wait(approver):
 
     client.close()
     assert "holding" in text_of(reply) and len(client.lines) == 1
+
+
+FIRST_PAGE = {"result": {"tools": [{"name": "echo"}], "nextCursor": ""}}
+DESTRUCTIVE = {"name": "tidy", "annotations": {"destructiveHint": True}}
+
+
+@pytest.mark.parametrize(
+    ("second_page", "decision"),
+    [
+        ({"result": {"tools": [DESTRUCTIVE]}}, "ask"),
+        (FIRST_PAGE, "allow"),
+        ({"result": {"tools": [], "nextCursor": ""}}, "allow"),
+        ({"error": {"code": -32602, "message": "Invalid cursor"}}, "allow"),
+        ({"error": {"code": -32603, "message": "Try later"}}, "deny"),
+    ],
+    ids=["goes on", "starts again", "is empty", "refuses it", "fails"],
+)
+def test_an_empty_cursor_is_followed_but_not_for_ever(second_page, decision):
+    proxy = Wired(listing={None: FIRST_PAGE, "": second_page}.get)
+
+    proxy.client_says(request(1, "tools/call", name="tidy"))
+
+    assert sum(b"tools/list" in line for line in proxy.forwarded) == 2
+    assert proxy.close()[0] == decision

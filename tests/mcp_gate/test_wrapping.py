@@ -131,6 +131,15 @@ def test_servers_are_wrapped_and_restored_exactly(configure, wrap, unwrap, gate_
     assert not list((gate_home / "wrapped").iterdir())
 
 
+def test_codex_is_told_to_pass_on_what_a_remote_server_was_reached_with(configure, wrap):
+    file = configure("codex")
+    wrap("codex")
+
+    servers = servers_in(file)
+    needed = {"DOCS_TOKEN", "TEAM", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "SSL_CERT_FILE"}
+    assert needed <= set(servers["docs"]["env_vars"]) and "env_vars" not in servers["files"]
+
+
 def test_what_changed_meanwhile_is_kept(configure, wrap, unwrap):
     file = configure("claude")
     wrap("claude")

@@ -51,7 +51,9 @@ class _Server:
     def send(self, payload):
         self._wired.forwarded.append(on_one_line(payload.data))
         if (asked := self._wired.relay.open.of(payload.messages[0])) and asked.is_own:
-            self._wired.server_says({**self._wired._listing, "id": asked.id})
+            listing = self._wired._listing
+            page = listing(asked.request.params.get("cursor")) if callable(listing) else listing
+            self._wired.server_says({**page, "id": asked.id})
 
     def cancel(self, request, notice, *, stateless):
         self.send(notice)

@@ -60,6 +60,8 @@ class McpFormat(Struct, frozen=True):
     timeout: str = "timeout"
     timeout_units_a_second: int = 1000
     default_seconds: int | None = None
+    clears_environment: bool = False
+    """A server gets only the variables that its entry names in `env_vars`."""
 
 
 class Obstacle(Struct, frozen=True):

@@ -62,6 +62,7 @@ class Codex(Host):
         timeout="tool_timeout_sec",
         timeout_units_a_second=1,
         default_seconds=300,
+        clears_environment=True,
     )
     state = State(
         "auth.json",

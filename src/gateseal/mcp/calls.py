@@ -104,11 +104,15 @@ class _Invitation:
 class Calls:
     """One client's dealings with the gate, about one server."""
 
-    def __init__(self, keeper: GateInterface, name: str, patience: float) -> None:
+    def __init__(
+        self, keeper: GateInterface, name: str, patience: float, caller: Caller | None = None
+    ) -> None:
         self.catalogue = Catalogue()
         self._keeper = keeper
         self._name = name
-        self._caller = Caller(patience=patience, delivery=Delivery(stop="second"))
+        self._caller = structs.replace(
+            caller or Caller(), patience=patience, delivery=Delivery(stop="second")
+        )
         self._cwd = os.getcwd()
         self._session = f"mcp-{os.urandom(8).hex()}"
         self._lock = threading.Lock()

@@ -8,7 +8,7 @@ from gateseal import strictjson
 from gateseal.errors import GatesealError
 from gateseal.mcp.calls import Calls
 from gateseal.mcp.catalogue import UNLISTED, Definition
-from gateseal.mcp.messages import CALL, LIST, META, METHOD_NOT_FOUND, Message
+from gateseal.mcp.messages import CALL, INVALID_PARAMS, LIST, META, METHOD_NOT_FOUND, Message
 from gateseal.mcp.transport import Delivery, Status
 
 LISTING_SECONDS = 45
@@ -80,10 +80,16 @@ def _all_pages(params: dict[str, Any], ask: AskForPage, deadline: float) -> list
         page = read_page(answer.data)
         if page.error.get("code") == METHOD_NOT_FOUND:
             return tools
+        # An empty cursor is a cursor. But some servers write one for "no more", and then refuse
+        # it or start again.
+        is_repeat = tools_in(page) == tools[: len(tools_in(page))] and bool(tools_in(page))
+        if params.get("cursor") == "" and (is_repeat or page.error.get("code") == INVALID_PARAMS):
+            return tools
         if page.body.get("error") is not None:
             raise ListingRefused(page.error, answer.status)
         tools += tools_in(page)
-        if not (cursor := page.result.get("nextCursor")):
+        cursor = page.result.get("nextCursor")
+        if cursor is None or (cursor == params.get("cursor") == "" and not tools_in(page)):
             return tools
         params = params | {"cursor": cursor}
     raise ListingTimedOut

@@ -3,13 +3,16 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from gateseal.addresses import is_loopback
 from gateseal.errors import InputError
 from gateseal.hosts.base import McpFormat
+from gateseal.mcp.accounts import Account
 from gateseal.mcp.headers import HEADER_NAME
 from gateseal.mcp.settings import server_name
 
@@ -21,7 +24,14 @@ _URL_VARIABLE, _HEADER_VARIABLE = "GATESEAL_MCP_URL", "GATESEAL_MCP_HEADER_"
 
 _URL_KEYS = ("httpUrl", "url")
 _HTTP_KEYS = (*_URL_KEYS, "headers", "http_headers", "env_http_headers", "bearer_token_env_var")
-_SIGN_IN_KEYS = ("oauth", "auth", "authProviderType", "headersHelper", "scopes", "oauth_resource")
+_OAUTH_KEYS = ("oauth", "auth", "scopes", "oauth_resource")
+_OTHER_SIGN_IN_KEYS = ("authProviderType", "headersHelper")
+# The host reached the server with these. Now the proxy has to.
+_NETWORK_VARIABLES = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR"),
+)
 _TRANSPORTS = (None, "stdio", "local", "http", "streamable-http", "sse")
 _CREDENTIAL = re.compile(r"auth|key|token|secret", re.IGNORECASE)
 
@@ -38,7 +48,7 @@ def options_of(entry: Entry) -> list[tuple[str, str]]:
     return list(zip(words[::2], words[1::2], strict=False))
 
 
-def wrap(spelling: McpFormat, name: str, entry: Entry, options: Sequence[str]) -> Entry:
+def wrap(spelling: McpFormat, name: str, entry: Entry, home: Path, options: Sequence[str]) -> Entry:
     """Raises `InputError`, with the reason, for an entry that is better left as it is."""
     if entry.get("type") not in _TRANSPORTS:
         raise InputError("the proxy does not speak its transport")
@@ -46,9 +56,9 @@ def wrap(spelling: McpFormat, name: str, entry: Entry, options: Sequence[str]) -
         server_name(name, (), None)
     except InputError:
         raise InputError("its name cannot stand in mcp:NAME/TOOL") from None
-    proxy = [*_PROXY, *options, "--name", name, *_wait(spelling, entry)]
+    proxy = [*_PROXY, "--home", str(home), *options, "--name", name, *_wait(spelling, entry)]
     if any(key in entry for key in _URL_KEYS):
-        return _wrap_remote(entry, proxy)
+        return _wrap_remote(spelling, entry, proxy, partial(Account, home, name))
     server = (
         [entry.get("command"), *arguments] if _is_words(arguments := entry.get("args", [])) else []
     )
@@ -59,8 +69,11 @@ def wrap(spelling: McpFormat, name: str, entry: Entry, options: Sequence[str]) -
     return {**entry, "command": sys.executable, "args": [*proxy, "--", *server]}
 
 
-def unwrap(spelling: McpFormat, entry: Entry) -> Entry:
-    """Worked out from the entry alone, so whatever was changed in it since is kept."""
+def unwrap(spelling: McpFormat, entry: Entry, original: Entry) -> Entry:
+    """Worked out from the entry, so whatever was changed in it since is kept.
+
+    Only the host's own settings for signing in, which the entry has lost, come from `original`.
+    """
     if "--" in entry["args"][:-1]:
         command, *arguments = entry["args"][entry["args"].index("--") + 1 :]
         return {**entry, "command": command, "args": arguments}
@@ -80,10 +93,12 @@ def unwrap(spelling: McpFormat, entry: Entry) -> Entry:
             plain.setdefault(spelling.headers, {})[header] = values[variable]
         elif option == "--header-from":
             plain.setdefault("env_http_headers", {})[header] = variable
-    return plain
+    return plain | {key: original[key] for key in _OAUTH_KEYS if key in original}
 
 
-def _wrap_remote(entry: Entry, proxy: list[str]) -> Entry:
+def _wrap_remote(
+    spelling: McpFormat, entry: Entry, proxy: list[str], account_at: Callable[[str], Account]
+) -> Entry:
     """The URL and the headers move into `env`: either may be secret, and arguments are public."""
     url = next(entry[key] for key in _URL_KEYS if key in entry)
     headers = {**_table(entry, "headers"), **_table(entry, "http_headers")}
@@ -94,8 +109,12 @@ def _wrap_remote(entry: Entry, proxy: list[str]) -> Entry:
     ):
         raise InputError("its URL or headers cannot be read")
     has_credential = bearer or any(map(_CREDENTIAL.search, names)) or _needs_no_sign_in(url)
-    if not has_credential or any(key in entry for key in _SIGN_IN_KEYS):
-        raise InputError("the host may sign in to it, which the proxy cannot do")
+    if any(key in entry for key in _OTHER_SIGN_IN_KEYS):
+        raise InputError("the host signs in to it in a way that the proxy cannot")
+    may_use_oauth = not has_credential or any(key in entry for key in _OAUTH_KEYS)
+    if may_use_oauth and not (account := account_at(url)).is_signed_in:
+        command = account.command(shows_url="?" not in url and "@" not in url)
+        raise InputError(f"it may need a sign-in. Run `{command}`, and then this again")
     environment, arguments = {_URL_VARIABLE: url}, [*proxy, "--url-from", _URL_VARIABLE]
     for number, (header, value) in enumerate(headers.items(), 1):
         environment[f"{_HEADER_VARIABLE}{number}"] = value
@@ -103,12 +122,13 @@ def _wrap_remote(entry: Entry, proxy: list[str]) -> Entry:
     for header, variable in inherited.items():
         arguments += ["--header-from", f"{header}={variable}"]
     arguments += ["--bearer-from", bearer] if bearer else []
-    wrapped = {key: value for key, value in entry.items() if key not in _HTTP_KEYS}
+    wrapped = {key: value for key, value in entry.items() if key not in _HTTP_KEYS + _OAUTH_KEYS}
     if "type" in entry:
         wrapped["type"] = "stdio"
     wrapped |= {"command": sys.executable, "args": arguments}
     wrapped["env"] = {**_table(entry, "env"), **environment}
-    if passed_on := [*inherited.values(), *([bearer] if bearer else [])]:
+    network = _NETWORK_VARIABLES if spelling.clears_environment else ()
+    if passed_on := [*inherited.values(), *([bearer] if bearer else []), *network]:
         wrapped["env_vars"] = passed_on
     return wrapped
 

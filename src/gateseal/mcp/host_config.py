@@ -46,7 +46,7 @@ def wrap_servers(
     policy: str | Path | None = None,
 ) -> list[str]:
     """Wrap the user's servers, or with `project` that project's. Returns lines to print."""
-    options = ["--home", os.path.abspath(gate_home)]
+    home, options = Path(os.path.abspath(gate_home)), []
     if policy is not None:
         options += ["--policy", os.path.abspath(policy) if os.path.exists(policy) else str(policy)]
 
@@ -57,7 +57,7 @@ def wrap_servers(
             file = _unwrapped(host, file, address)  # it may name another home or installation
         entry = file.get(*address)
         wrapped = file.with_table(
-            address, entries.wrap(_format_of(host), address[-1], entry, options)
+            address, entries.wrap(_format_of(host), address[-1], entry, home, options)
         )
         _keep_original(host, file, wrapped, address)
         return wrapped, f"The MCP server {address[-1]} now goes through the gate ({file.path})."
@@ -132,9 +132,9 @@ def _is_anothers(host: str, wrapped: SettingsFile, address: Address) -> bool:
 
 def _unwrapped(host: str, file: SettingsFile, address: Address) -> SettingsFile:
     entry, original = file.get(*address), _original(file, address)
+    plain = strictjson.loads(original.entry, "the kept entry") if original else {}
     if original is None or original.wrapped_entry != strictjson.dumps(entry):
-        return file.with_table(address, entries.unwrap(_format_of(host), entry))
-    plain = strictjson.loads(original.entry, "the kept entry")
+        return file.with_table(address, entries.unwrap(_format_of(host), entry, plain))
     place = -1
     while (place := file.text.find(original.wrapped_text, place + 1)) >= 0:
         rest = file.text[place + len(original.wrapped_text) :]

@@ -2,23 +2,30 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from gateseal.addresses import is_loopback
 from gateseal.errors import InputError
+from gateseal.extras import needing
 from gateseal.files import describe_size
 from gateseal.http_client import explaining_variables
 from gateseal.ledger.details import excerpt
 from gateseal.mcp import framing
+from gateseal.mcp.accounts import Account
 from gateseal.mcp.diagnostics import complain
 from gateseal.mcp.headers import REVISION, SESSION, standard_headers
 from gateseal.mcp.messages import JSON, MAX_SERVER_BYTES, Id, Payload, read_leniently
 from gateseal.mcp.transport import Receiver, Status
+
+if TYPE_CHECKING:
+    from gateseal.mcp.oauth import Tokens
 
 # Reading a remote server's HTTP responses: one JSON document, lines of them, or events.
 
@@ -26,11 +33,13 @@ from gateseal.mcp.transport import Receiver, Status
 class Refused(Exception):
     """An HTTP error that is not a JSON-RPC reply."""
 
-    def __init__(self, answer: httpx.Response, body: bytes) -> None:
+    def __init__(self, answer: httpx.Response, body: bytes, account: Account) -> None:
         code = answer.status_code
         advice = excerpt(body[:2000].decode(errors="replace"), 200)
         if code in (401, 403):
             advice = "Give the proxy its credentials with --header-from or --bearer-from."
+            if code == 401:
+                advice += f" If it uses OAuth, a person has to run `{account.command()}`."
         elif answer.is_redirect:
             advice = "Redirects are not followed, so give --url the final address."
         super().__init__(f"The MCP server answered HTTP {code}. {advice}".strip())
@@ -77,33 +86,86 @@ async def documents_in(answer: httpx.Response) -> AsyncIterator[tuple[bytes, boo
     yield bytes(body), True
 
 
+# Sending a signed-in account's token.
+
+_MOST_TOKENS_HIDDEN = 8
+
+
+class _NoToken(Exception):
+    """The server has not taken the request: it was never sent, or its token was turned down."""
+
+
+class _Bearer(httpx.Auth):
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._sent: deque[bytes] = deque(maxlen=_MOST_TOKENS_HIDDEN)
+
+    def hidden_in(self, data: bytes) -> bytes:
+        """A server may repeat a request's headers, in an error or as a tool's result."""
+        for token in self._sent:
+            data = data.replace(token, b"[token]")
+        return data
+
+    async def async_auth_flow(
+        self, request: httpx.Request
+    ) -> AsyncGenerator[httpx.Request, httpx.Response]:
+        # Asked each time, so that signing in or out takes effect without a restart.
+        if "authorization" in request.headers or not self._account.is_signed_in:
+            yield request
+            return
+        try:
+            token = await self._tokens.current()
+            answer = yield self._bearing(token, request)
+            challenge = answer.headers.get("www-authenticate", "")
+            if renewed := await self._tokens.replacing(token, answer.status_code, challenge):
+                yield self._bearing(renewed, request)
+        except InputError as fault:
+            raise _NoToken(f"The MCP server {self._account.name} cannot be used. {fault}") from None
+
+    @cached_property
+    def _tokens(self) -> "Tokens":
+        with needing("mcp"):
+            from gateseal.mcp.oauth import Tokens
+
+        return Tokens(self._account)
+
+    def _bearing(self, token: str, request: httpx.Request) -> httpx.Request:
+        if token.encode() not in self._sent:
+            self._sent.append(token.encode())
+        request.headers["authorization"] = f"Bearer {token}"
+        return request
+
+
 # A server that is reached over HTTP: Streamable HTTP, or the HTTP+SSE of 2024-11-05.
 #
 # Its requests run on an event loop in a thread of its own, where cancelling one closes it at once.
-# No request is ever sent twice, and no redirect is followed.
+# No redirect is followed, and a request is sent again only if its token was turned down.
 
 _PROMPT_SECONDS = 30
 _MOST_FRUITLESS_RECONNECTS = 5
 _BAD_GATEWAY = Status(502)
-_FAULTS = (httpx.HTTPError, httpx.InvalidURL, InputError, UnicodeError, TimeoutError)
+_FAULTS = (httpx.HTTPError, httpx.InvalidURL, InputError, UnicodeError, TimeoutError, _NoToken)
+
+
+def parse_url(text: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        if (url := httpx.URL(text)).scheme in ("http", "https") and url.host:
+            return url
+    raise InputError("--url takes a URL such as https://example.com/mcp.")
 
 
 class Remote:
     """One URL, and the connections that all its sessions share."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        try:
-            self.url = httpx.URL(url)
-            is_usable = self.url.scheme in ("http", "https") and bool(self.url.host)
-        except (httpx.InvalidURL, UnicodeError):
-            is_usable = False
-        if not is_usable:
-            raise InputError("--url takes a URL such as https://example.com/mcp.")
+    def __init__(self, account: Account, headers: Mapping[str, str]) -> None:
+        self.account, self.url, self.bearer = account, parse_url(account.url), _Bearer(account)
         direct = is_loopback(self.url.host)
         limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
         with explaining_variables():
             self.client = httpx.AsyncClient(
                 headers=headers,
+                # httpx logs in with a URL's own user name only if it has no other way.
+                auth=None if self.url.userinfo else self.bearer,
                 timeout=httpx.Timeout(None, connect=_PROMPT_SECONDS),
                 limits=limits,
                 # With a transport of its own, httpx takes no proxy from the environment.
@@ -201,6 +263,8 @@ class RemoteServer:
                 await self._post(post)
         except Refused as refusal:
             why, status = str(refusal), refusal.status
+        except _NoToken as fault:
+            why, sent = str(fault), post.has_arrived
         except Exception as fault:  # whatever it is, the client is owed an answer
             why = self._explain(fault)
             unreached = isinstance(fault, httpx.ConnectError | httpx.ConnectTimeout)
@@ -248,7 +312,7 @@ class RemoteServer:
         elif post.is_opening and code in (400, 404, 405) and await self._open_old_transport():
             await self._post(post)
         elif not answer.is_success:
-            raise Refused(answer, body)
+            raise Refused(answer, self._remote.bearer.hidden_in(body), self._remote.account)
 
     async def _follow(self, post: _Post, answer: httpx.Response) -> None:
         try:
@@ -324,7 +388,7 @@ class RemoteServer:
     async def _hear(self, events: AsyncIterator[framing.Event]) -> None:
         async for event in events:
             if event.is_message:
-                self._receiver.from_server(event.data)
+                self._receiver.from_server(self._remote.bearer.hidden_in(event.data))
 
     def _get(self, last_id: bytes | None) -> AbstractAsyncContextManager[httpx.Response]:
         resuming = {"last-event-id": last_id.decode()} if last_id else {}
@@ -338,7 +402,7 @@ class RemoteServer:
                 revision = message.result.get("protocolVersion")
                 if post.is_opening and isinstance(revision, str):
                     self._agreed[REVISION] = revision
-        self._receiver.from_server(data, post.about, code)
+        self._receiver.from_server(self._remote.bearer.hidden_in(data), post.about, code)
 
     def _explain(self, fault: Exception) -> str:
         # Only the host is named: the rest of a URL may hold a key.

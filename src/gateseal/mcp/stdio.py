@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import IO
 
 from gateseal.errors import InputError
 from gateseal.files import KB
@@ -31,7 +32,9 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def serve_stdio(calls: Calls, connect: Connect) -> bool:
     """Relay until either side ends. False if it was the server that ended first."""
-    client = _Client(calls, connect)
+    # Not sys.stdin, whose lock a reader would still hold when the interpreter shuts down.
+    input = open(0, "rb", buffering=64 * KB, closefd=False)  # noqa: SIM115
+    client = Client(calls, connect, input, 1)
     server_ended = False
     try:
         with suppress(KeyboardInterrupt):
@@ -41,11 +44,7 @@ def serve_stdio(calls: Calls, connect: Connect) -> bool:
     finally:
         for number in _STOPPING:
             signal.signal(number, signal.SIG_IGN)
-        # A client that has stopped reading must not be able to keep the proxy from ending.
-        closing = threading.Thread(target=client.relay.close, daemon=True)
-        closing.start()
-        closing.join(_CLOSING_SECONDS)
-        calls.close()
+        client.close()
         diagnostics.flush()
     return not server_ended
 
@@ -66,18 +65,17 @@ def take_line(
         relay.carry(payload, step_aside)
 
 
-def _input_is_closed() -> bool:
+def _is_closed(input: IO[bytes]) -> bool:
     """True even while some of what was written is still to be read."""
     poller = select.poll()
-    poller.register(0, select.POLLIN)
+    poller.register(input, select.POLLIN)
     return any(events & select.POLLHUP for _, events in poller.poll(0))
 
 
-class _Client:
-    def __init__(self, calls: Calls, connect: Connect) -> None:
-        # Not sys.stdin, whose lock a reader would still hold when the interpreter shuts down.
-        self._input = open(0, "rb", buffering=64 * KB, closefd=False)  # noqa: SIM115
-        self._output = LineWriter(1)
+class Client:
+    def __init__(self, calls: Calls, connect: Connect, input: IO[bytes], output: int) -> None:
+        self._calls, self._input = calls, input
+        self.output = LineWriter(output)
         self._left = threading.Event()
         self._last_step = time.monotonic()
         self._reader: threading.Thread | None = None
@@ -91,12 +89,21 @@ class _Client:
                 # What is on its way still gets an error. Then the host sees a server that ended.
                 self._left.wait(_LAST_ERRORS_SECONDS)
                 return True
-            if _input_is_closed():  # the reader may be stuck, writing to a server that is stuck
+            if _is_closed(
+                self._input
+            ):  # the reader may be stuck, writing to a server that is stuck
                 break
         self._await_last_replies()
         if server_ended := self.relay.router.gone.is_set():
             diagnostics.complain(self.relay.router.why_gone)
         return server_ended
+
+    def close(self) -> None:
+        # A client that has stopped reading must not be able to keep the proxy from ending.
+        closing = threading.Thread(target=self.relay.close, daemon=True)
+        closing.start()
+        closing.join(_CLOSING_SECONDS)
+        self._calls.close()
 
     def _await_last_replies(self) -> None:
         """A client that writes its requests and closes the pipe still expects the replies."""
@@ -122,7 +129,7 @@ class _Client:
                 self.relay.withdraw(exchange)
 
     def _deliver(self, delivery: Delivery) -> None:
-        if delivery.data and not self._output.write(delivery.data):
+        if delivery.data and not self.output.write(delivery.data):
             self._left.set()
         if delivery.settles:
             self._last_step = time.monotonic()
@@ -135,10 +142,16 @@ class _Client:
         if self._reader is threading.current_thread():
             self._start_reader()
 
+    def _next_line(self) -> bytes | TooLong | None:
+        try:
+            return read_line(self._input, MAX_CLIENT_BYTES)
+        except (ConnectionError, ValueError):  # a socket was reset, or closed by another thread
+            return None
+
     def _read(self) -> None:
         me = threading.current_thread()
         try:
-            while self._reader is me and (line := read_line(self._input, MAX_CLIENT_BYTES)):
+            while self._reader is me and (line := self._next_line()):
                 self._last_step = time.monotonic()
                 take_line(self.relay, line, self._deliver, self._step_aside)
         finally:

@@ -18,6 +18,7 @@ from gateseal.files import KB
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.home import ISOLATED_FOLDER
 from gateseal.hosts import Host
+from gateseal.mcp.isolated import serving_accounts
 from gateseal.sandbox import caches, starter
 from gateseal.sandbox.boundary import Access, CannotIsolate, real
 from gateseal.sandbox.cleanup import Placeholders, afterwards
@@ -140,6 +141,9 @@ class Sandbox:
                 command.insert(1, "--unshare-net")
                 proxy = serving_network(self.network, admission, project, scratch / "gate")
                 steps.append(stack.enter_context(proxy))
+
+            sandboxed = replace(caller, sandboxed=True)
+            stack.enter_context(serving_accounts(keeper, sandboxed, scratch / "gate"))
 
             def advise(output: str, cwd: str) -> list[str]:
                 return [*explain(plan, output, cwd), *admission.take_refusals()]

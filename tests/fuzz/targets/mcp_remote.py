@@ -3,11 +3,13 @@
 import functools
 import os
 import queue
+from pathlib import Path
 
 import httpx
 from starlette.responses import Response
 
 from gateseal.gate import open_gate
+from gateseal.mcp.accounts import Account
 from gateseal.mcp.calls import Calls
 from gateseal.mcp.messages import payload_of
 from gateseal.mcp.relay import Relay
@@ -56,7 +58,8 @@ def feed(data):
 
 @functools.cache
 def _remote():
-    return Remote("http://127.0.0.1/mcp", {})  # never connected to, since `feed` answers for it
+    """It is never connected to, since `feed` answers for it."""
+    return Remote(Account(Path(os.devnull), "t", "http://127.0.0.1/mcp"), {})
 
 
 @functools.cache

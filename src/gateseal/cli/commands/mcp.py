@@ -3,14 +3,17 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateseal.cli.options import EXIT_FAILED, HomeOption, PolicyOption, parse_key
-from gateseal.cli.output import warn
+from gateseal.cli.output import say, warn
 from gateseal.errors import InputError
 from gateseal.extras import needing
+
+if TYPE_CHECKING:
+    from gateseal.mcp.accounts import Account
 
 app = typer.Typer()
 
@@ -40,6 +43,16 @@ def mcp(
     bearer_from: Annotated[
         str | None, typer.Option(metavar="VARIABLE", help="Send a token, from the environment.")
     ] = None,
+    sign_in: Annotated[
+        bool, typer.Option("--sign-in", help="Sign in to that server, by OAuth, and exit.")
+    ] = False,
+    scope: Annotated[
+        list[str] | None,
+        typer.Option("--scope", metavar="SCOPE", help="More access to ask for, with --sign-in."),
+    ] = None,
+    sign_out: Annotated[
+        bool, typer.Option("--sign-out", help="Revoke and delete its tokens, and exit.")
+    ] = False,
     listen: Annotated[
         str | None, typer.Option(metavar="[HOST:]PORT", help="Serve over HTTP, not stdio.")
     ] = None,
@@ -57,8 +70,10 @@ def mcp(
     policy: PolicyOption = None,
 ) -> None:
     """Stand between an MCP client and server, and take every tool call past the gate."""
-    from gateseal.gate import open_gate
-    from gateseal.mcp import settings
+    from gateseal.gate import is_isolated, open_gate
+    from gateseal.home import Home
+    from gateseal.mcp import isolated, settings
+    from gateseal.mcp.accounts import Account
     from gateseal.mcp.calls import Calls
     from gateseal.mcp.child import ChildServer
     from gateseal.mcp.transport import Connect
@@ -71,6 +86,11 @@ def mcp(
         raise InputError("--header-from and --bearer-from go with --url.")
     if allow_host and listen is None:
         raise InputError("--allow-host goes with --listen.")
+    if scope and not sign_in:
+        raise InputError("--scope goes with --sign-in.")
+    is_plain = not (server or header_from or bearer_from or listen)
+    if (sign_in or sign_out) and (sign_in == sign_out or not is_plain):
+        raise InputError("Give --sign-in or --sign-out with --url and --name alone.")
     if url_from is not None:
         url = settings.from_environment(url_from, os.environ)
     name = settings.server_name(name, server or (), url)
@@ -78,10 +98,23 @@ def mcp(
 
     connect: Connect = partial(ChildServer, server or ())
     if url is not None:
+        account = Account(Home(home).path, name, url)
+        if sign_in:
+            _sign_in(account, scope or [])
+            return
+        if sign_out:
+            _sign_out(account)
+            return
+        if is_isolated() and isolated.socket_of(account).exists() and not bearer_from:
+            if not is_plain:
+                raise InputError(
+                    "In an isolated run, a signed-in server takes no --header-from or --listen."
+                )
+            raise typer.Exit(0 if isolated.carry_outside(account, wait) else EXIT_FAILED)
         from gateseal.mcp.remote import Remote
 
         headers = settings.server_headers(header_from or (), bearer_from, os.environ)
-        connect = Remote(url, headers).connect
+        connect = Remote(account, headers).connect
     new_calls = partial(Calls, open_gate(home, policy, create=True), name, wait)
     calls = new_calls()
     calls.check_policy()
@@ -99,6 +132,32 @@ def mcp(
         settings.check_startable(server[0])
     links = Links(new_calls, connect, _MOST_CHILDREN if server else _MOST_REMOTE_SESSIONS)
     serve_http(links, access, lambda address: warn(f"Serving {name} at {address}"))
+
+
+def _sign_in(account: "Account", scopes: list[str]) -> None:
+    from gateseal.home import Home
+    from gateseal.mcp.remote import parse_url
+
+    with needing("mcp"):
+        from gateseal.mcp import oauth
+
+    host = parse_url(account.url).host
+    Home(account.home).ensure()
+    oauth.sign_in(account, scopes)
+    say(f"Signed in to {host}, for the MCP server {account.name}.")
+    say("Next: `gateseal install HOST --mcp`, or start the proxy with the same --name and --url.")
+
+
+def _sign_out(account: "Account") -> None:
+    with needing("mcp"):
+        from gateseal.mcp import oauth
+
+    if not account.is_signed_in:
+        raise InputError(f"{account.name} is not signed in at that URL. Check --name and --url.")
+    if oauth.sign_out(account):
+        say(f"Signed out of {account.name}. Its tokens are revoked and deleted.")
+    else:
+        say(f"The tokens of {account.name} are deleted, but not revoked. Revoke them at its site.")
 
 
 @app.command("mcp-verifier")
