@@ -1,7 +1,6 @@
 """The one thing that every way in is translated into."""
 
 import os
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -10,11 +9,12 @@ from msgspec import Meta, Struct, field
 
 from gateseal.errors import InputError
 from gateseal.files import MB
+from gateseal.patterns import lazy_pattern
 
 MAX_ACTION_BYTES = 64 * MB
 
 _Name = Annotated[str, Meta(max_length=1024)]
-_MCP_TOOL = re.compile(r"mcp__(?P<server>.+?)__(?P<tool>.+)")
+_MCP_TOOL = lazy_pattern(r"mcp__(?P<server>.+?)__(?P<tool>.+)")
 
 # Members that a host's own tools vary between two tries at the same thing. For any other tool a
 # `description` may be the very text that gets published, so it stays part of the action.

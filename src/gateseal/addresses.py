@@ -5,11 +5,12 @@ import ipaddress
 import re
 
 from gateseal.errors import InputError
+from gateseal.patterns import lazy_pattern
 
 _LONGEST_ADDRESS = 500
 _DEFAULT_PORTS = {"https": 443, "http": 80}
 # Narrower than a URL may be, so that no HTTP library can find another host in it than this does.
-_PLAIN_URL = re.compile(
+_PLAIN_URL = lazy_pattern(
     r"(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?(/[\w.~/-]*)?",
     re.ASCII | re.IGNORECASE,
 )

@@ -17,6 +17,7 @@ import msgspec
 from msgspec import Meta
 
 from gateseal.errors import InputError, VerificationError
+from gateseal.patterns import lazy_pattern
 from gateseal.text import shorten, visible
 
 MAX_DEPTH = 100
@@ -33,11 +34,11 @@ MOST_VALUES = 500_000
 
 JSON_STRING = r'"(?>[^"\\]++|\\.)*+"'
 
-_NEXT_VALUE = re.compile(rf'(?>[^"\[{{,]++|{JSON_STRING})*+[\[{{,]')
-_PLACE = re.compile(r" - at `\$\.?([\w.\[\]]+)`\Z", re.ASCII)
-_MISSING = re.compile(r"Object missing required field `(\w+)`")
-_QUOTED_KEY = re.compile(r'the duplicate key ".*', re.DOTALL)
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_NEXT_VALUE = lazy_pattern(rf'(?>[^"\[{{,]++|{JSON_STRING})*+[\[{{,]')
+_PLACE = lazy_pattern(r" - at `\$\.?([\w.\[\]]+)`\Z", re.ASCII)
+_MISSING = lazy_pattern(r"Object missing required field `(\w+)`")
+_QUOTED_KEY = lazy_pattern(r'the duplicate key ".*', re.DOTALL)
+_SURROGATE_ESCAPE = lazy_pattern(r"\\u[dD][89a-fA-F]")
 
 
 class SpeltNumber(float):

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import re
 
 from gateseal.errors import InputError
+from gateseal.patterns import lazy_pattern
 
 # Python calls these printable, yet they draw nothing: fillers, joiners, variation selectors.
-_DRAWS_NOTHING = re.compile(
+_DRAWS_NOTHING = lazy_pattern(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U000e0100-\U000e01ef]"
 )

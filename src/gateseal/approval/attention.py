@@ -1,6 +1,5 @@
 """Signs that a person read a proposal: a word copied from it, and the time that reading takes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
@@ -10,11 +9,12 @@ from msgspec import Struct
 from gateseal.approval.proposal import Proposal
 from gateseal.clock import SECOND
 from gateseal.errors import ApprovalError
+from gateseal.patterns import lazy_pattern
 
 _LONGEST_FLOOR = 10 * SECOND
 _LAST_POSITION = 12
-_SHORT_WORD = re.compile(r"[A-Za-z0-9_./:=@~+-]{2,20}")
-_INPUT_FIELD = re.compile(r"input\.[A-Za-z0-9_-]+( \(JSON\))?")
+_SHORT_WORD = lazy_pattern(r"[A-Za-z0-9_./:=@~+-]{2,20}")
+_INPUT_FIELD = lazy_pattern(r"input\.[A-Za-z0-9_-]+( \(JSON\))?")
 _ABOUT = ("tool", "effect", "rule")
 
 Lapse = Literal["attention", "floor", "budget"]

@@ -1,6 +1,5 @@
 """Approvers, and the proof that one of them signed a message."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -8,9 +7,10 @@ from msgspec import Meta, Struct, field
 from gateseal.approval import passkey
 from gateseal.errors import InputError, VerificationError
 from gateseal.keys import PublicKey, SigningKey
+from gateseal.patterns import lazy_pattern
 from gateseal.text import sha256
 
-PASSKEY_NAME = re.compile(r"passkey:[0-9a-f]{64}")
+PASSKEY_NAME = lazy_pattern(r"passkey:[0-9a-f]{64}")
 """A passkey goes by the hash of its public key, since an RSA key is too long to be a name."""
 
 Hex = Annotated[str, Meta(pattern=r"^(?:[0-9a-f]{2})+\Z", max_length=8192)]

@@ -5,7 +5,6 @@ writes can start a line of its own, move the cursor or reorder what is on the sc
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gateseal import strictjson
 from gateseal.action import Action
 from gateseal.files import MB, describe_size
+from gateseal.patterns import lazy_pattern
 from gateseal.text import sha256, visible
 
 if TYPE_CHECKING:  # the verifier reads proposals, and should not load the policy engine for that
@@ -39,9 +39,9 @@ _INCIDENTAL_NAMES = frozenset(
     | {_UNDO}
 )
 _LONGEST_GAP = " " * 24
-_ODD_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_ESCAPED_IN_A_NAME = re.compile(r"\\u\{(\w+)\}")
-_INPUT_NAME = re.compile(r"input\.(?P<member>[^ \[]*)(?P<json> \(JSON\))?")
+_ODD_IN_A_NAME = lazy_pattern(r"[^A-Za-z0-9_-]")
+_ESCAPED_IN_A_NAME = lazy_pattern(r"\\u\{(\w+)\}")
+_INPUT_NAME = lazy_pattern(r"input\.(?P<member>[^ \[]*)(?P<json> \(JSON\))?")
 
 
 class Proposal:

@@ -4,8 +4,11 @@ import os
 import sys
 from contextlib import suppress
 
+from gateseal.startup import spare_the_collector
+
 
 def main() -> None:
+    spare_the_collector()
     # A hook runs before every tool call, so its usual spellings skip loading Typer.
     match sys.argv[1:]:
         case ["hook", host, *rest] if (

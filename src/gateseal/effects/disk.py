@@ -13,9 +13,10 @@ from gateseal import links
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
 from gateseal.effects.values import FOLDERS, NAME, STAR, Unknowable, word_set
+from gateseal.patterns import lazy_pattern
 
 MOST_PATH_LENGTH = 4096
-TELLING_NAME = re.compile(r"^\.|\.(env|pem|key|p12|pfx|ppk|jks|keystore)$|^id_|credentials")
+TELLING_NAME = lazy_pattern(r"^\.|\.(env|pem|key|p12|pfx|ppk|jks|keystore)$|^id_|credentials")
 
 _MOST_PATH_DEPTH = 100
 _MOST_GLOB_LENGTH = 255

@@ -10,6 +10,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from gateseal.patterns import lazy_pattern
+
 Arity = Literal["none", "one", "optional", "many"]
 
 
@@ -231,13 +233,13 @@ ENGINES: Mapping[str, Engine] = {
     "copilot": _COPILOT,
 }
 
-_CHANGES = re.compile(
+_CHANGES = lazy_pattern(
     r"add.*|remove|rm|set|unset|edit|enable|disable|i|install|uninstall|update|upgrade|link|use"
     r"|migrate|reset.*|config|configure"
 )
 _COMMANDS_THAT_CHANGE = ("import", "accept-program", "uninstall")
 _RUNS_A_COMMAND = "sandbox"
-_ANY_COMMAND = re.compile(r"(^|[,\s])(Bash|run_shell_command|shell|\*)(\(:?\*\))?($|[,\s])")
+_ANY_COMMAND = lazy_pattern(r"(^|[,\s])(Bash|run_shell_command|shell|\*)(\(:?\*\))?($|[,\s])")
 OFF = ("", "0", "false")
 
 

@@ -10,9 +10,9 @@ from gateseal.effects import repository, secrets, values
 from gateseal.effects.budget import Budget
 from gateseal.effects.disk import MOST_PATH_LENGTH, TELLING_NAME, Disk, is_possible, matcher
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import FOLDERS, NAME, NAMED_SECRET, SECRET, STAR
 from gateseal.effects.workplaces import Workplaces, is_within
+from gateseal.patterns import lazy_pattern
 
 Place = Literal["here", "remote", "container"]
 

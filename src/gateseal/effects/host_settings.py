@@ -1,7 +1,6 @@
 """An edit to a host's settings, when its result is known and leaves Gateseal's hook as it was."""
 
 import json
-import re
 from collections.abc import Mapping
 from difflib import unified_diff
 from typing import Any
@@ -9,11 +8,12 @@ from typing import Any
 from gateseal import strictjson
 from gateseal.effects.repository import small_file
 from gateseal.errors import GatesealError
+from gateseal.patterns import lazy_pattern
 
 _MOST_DIFF_LENGTH = 8000
 _MOST_LINES = 2000
 # These switch hooks off, or change the environment in which the hook's command runs.
-_SWITCHES = re.compile(r"(?i)hook|^env$|^version$|^advanced$|^security$|^admin$|shell")
+_SWITCHES = lazy_pattern(r"(?i)hook|^env$|^version$|^advanced$|^security$|^admin$|shell")
 _RULE_LISTS = ("allow", "ask", "deny", "additionalDirectories")
 
 

@@ -8,7 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-_ADDED = re.compile(r"(?:(?P<folder>.*)/)?gateseal-[0-9a-f]{32}/\.\.", re.DOTALL)
+from gateseal.patterns import lazy_pattern
+
+_ADDED = lazy_pattern(r"(?:(?P<folder>.*)/)?gateseal-[0-9a-f]{32}/\.\.", re.DOTALL)
 
 
 def with_password(arguments: Mapping[str, Any], password: str) -> dict[str, Any]:

@@ -5,11 +5,12 @@ import re
 
 from gateseal.effects.findings import Findings, absolute
 from gateseal.effects.host_paths import spelt_out
+from gateseal.patterns import lazy_pattern
 
-_CODEX_HEADER = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): *([^\n]*)")
-_HERMES_HEADER = re.compile(r"^\*\*\*[^\S\n]*(Add|Update|Delete|Move)[^\S\n]+File:([^\n]*)", re.M)
-_DIFF_HEADER = re.compile(r'^(?:\+\+\+|---|rename to|rename from) "?(?:[ab]/)?([^\t\n"]+)', re.M)
-_HERE_DOCUMENT = re.compile(
+_CODEX_HEADER = lazy_pattern(r"\*\*\* (Add File|Update File|Delete File|Move to): *([^\n]*)")
+_HERMES_HEADER = lazy_pattern(r"^\*\*\*[^\S\n]*(Add|Update|Delete|Move)[^\S\n]+File:([^\n]*)", re.M)
+_DIFF_HEADER = lazy_pattern(r'^(?:\+\+\+|---|rename to|rename from) "?(?:[ab]/)?([^\t\n"]+)', re.M)
+_HERE_DOCUMENT = lazy_pattern(
     r"""apply_patch *<< *(?P<quote>['"])(?P<end>\w{1,64})(?P=quote)\n"""
     r"(?P<patch>\*\*\* Begin Patch\n.*\n\*\*\* End Patch)\n(?P=end)\n?",
     re.DOTALL,

@@ -2,8 +2,8 @@
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings, absolute
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.workplaces import is_within
+from gateseal.patterns import lazy_pattern
 
 _ALTERNATIVES = lazy_pattern(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 

@@ -6,8 +6,8 @@ import stat
 from functools import lru_cache
 
 from gateseal.effects import repository
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import word_set
+from gateseal.patterns import lazy_pattern
 
 _LARGEST_SEARCHED = 64 * 1024
 

@@ -18,6 +18,7 @@ from gateseal.effects.relocations import relocations
 from gateseal.effects.shell import follow_script
 from gateseal.effects.values import MOST_LENGTH, Unknowable
 from gateseal.effects.workplaces import is_within
+from gateseal.patterns import lazy_pattern
 
 _MANAGED = ("/etc/claude-code/.claude", "/Library/Application Support/ClaudeCode/.claude")
 _PLUGINS = ("plugins/cache/*/*/*", "plugins/marketplaces/*/plugins/*")
@@ -26,11 +27,11 @@ _AGENT_FILES = ("agents/*.md", "agents/*/*.md")
 _STEPS_FOR_A_FILE = 20
 _HEAD_LENGTH = 16 * 1024
 
-_FRONT_MATTER = re.compile(r"\ufeff?\s*---(.*?)(?:\n---|\Z)", re.S)
-_INLINE = re.compile(r"(?<![^\s\ufeff])!`([^`]+)`")
-_FENCED = re.compile(r"```!(.*?)(?:```|\Z)", re.S)
-_PLACEHOLDER = re.compile(r"\$\{CLAUDE_\w+\}|\$ARGUMENTS\[\d+\]|\$ARGUMENTS|\$\d+|\$\w+")
-_RUNS_BY_ITSELF = re.compile(r"""(?:^|[{,])[ \t-]*["']?(hooks|command)["']?[ \t]*:""", re.M)
+_FRONT_MATTER = lazy_pattern(r"\ufeff?\s*---(.*?)(?:\n---|\Z)", re.S)
+_INLINE = lazy_pattern(r"(?<![^\s\ufeff])!`([^`]+)`")
+_FENCED = lazy_pattern(r"```!(.*?)(?:```|\Z)", re.S)
+_PLACEHOLDER = lazy_pattern(r"\$\{CLAUDE_\w+\}|\$ARGUMENTS\[\d+\]|\$ARGUMENTS|\$\d+|\$\w+")
+_RUNS_BY_ITSELF = lazy_pattern(r"""(?:^|[{,])[ \t-]*["']?(hooks|command)["']?[ \t]*:""", re.M)
 
 
 class _Definition(NamedTuple):

@@ -2,8 +2,8 @@
 
 import re
 
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import Unknowable
+from gateseal.patterns import lazy_pattern
 
 MOST_CHARACTERS = 256 * 1024
 

@@ -1,11 +1,11 @@
 """What a tool's name says of it: the hosts' own tools are listed, and any other has a verb."""
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from gateseal.action import standard_tool_name
+from gateseal.patterns import lazy_pattern
 
 Job = Literal[
     "shell", "read", "list", "search", "write", "delete", "move", "copy", "patch", "fetch",
@@ -69,7 +69,7 @@ _VERBS_BY_JOB: dict[Job, str] = {
     "copy": "copy cp",
 }
 _VERBS = {verb: job for job, verbs in _VERBS_BY_JOB.items() for verb in verbs.split()}
-_WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+_WORD = lazy_pattern(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 
 
 @lru_cache(maxsize=1024)

@@ -17,29 +17,32 @@ from gateseal.effects.search import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
 from gateseal.effects.tool_table import HOSTS_TOOLS, Job, meaning_of
 from gateseal.effects.values import Unknowable, word_set
+from gateseal.patterns import lazy_pattern
 from gateseal.strictjson import MAX_DEPTH
 
 _READING_JOBS = frozenset({"read", "list", "search", "fetch", "websearch", "inert"})
 _GEMINI_FILE_TOOLS = word_set("read_file write_file replace glob grep_search search_file_content")
 _RUNNING_WORDS = word_set("shell bash terminal command cmd exec execute run process")
-_DATABASE_WORDS = re.compile(r"sql|postgres|database|mongo|redis|supabase|snowflake|bigquery|db\b")
-_HOST_SETTINGS = re.compile(r"/\.(claude/settings(\.local)?|gemini/settings|codex/hooks)\.json$")
+_DATABASE_WORDS = lazy_pattern(
+    r"sql|postgres|database|mongo|redis|supabase|snowflake|bigquery|db\b"
+)
+_HOST_SETTINGS = lazy_pattern(r"/\.(claude/settings(\.local)?|gemini/settings|codex/hooks)\.json$")
 _PUBLISHING_VERBS = frozenset({"merge", "publish", "deploy"})
 
 # Argument names, in lower case and without separators.
-_PATH = re.compile(
+_PATH = lazy_pattern(
     r"(\w*(file|dir|absolute|relative|notebook|local|image))?paths?|(target)?(file(name)?s?)"
     r"|(target)?(dir|directory|folder)"
 )
-_SOURCE = re.compile(r"(source|src|from|old|input)(path|file|dir)?|attachments?")
-_DESTINATION = re.compile(
+_SOURCE = lazy_pattern(r"(source|src|from|old|input)(path|file|dir)?|attachments?")
+_DESTINATION = lazy_pattern(
     r"(destination|dest|dst)(path|file|dir)?|(to|new|target|out|output|save)(path|dir)|out(put)?file"
 )
 _FOLDER = ("dir_path", "workdir", "cwd", "working_directory", "directory")
 _COMMAND = ("command", "cmd", "commands", "command_line", "script", "chars", "input")
 _ADDRESS = frozenset({"url", "urls", "uri", "uris", "href", "endpoint", "imageurl", "videourl"})
 _REMOTE = frozenset({"owner", "repo", "repository", "projectid", "bucket", "url", "endpoint"})
-_URL_IN_PROSE = re.compile(r"\b(?:https?|ftp|file)://[^\s<>\"'`)]+", re.I)
+_URL_IN_PROSE = lazy_pattern(r"\b(?:https?|ftp|file)://[^\s<>\"'`)]+", re.I)
 
 
 def effects_of(action: Action, surroundings: Surroundings) -> tuple[Effect, ...]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 
 from gateseal.effects.model import Surroundings
+from gateseal.patterns import lazy_pattern
 
 MOST_LENGTH = 1024 * 1024
 
@@ -33,13 +34,13 @@ NAMED_SECRET = "\ufddb"
 VARIABLES = "\ufddc"
 """The list of all variables, as `env` prints it."""
 
-MARK = re.compile("[\ufdd0-\ufddc]")
-HOLE = re.compile("[\ufdd0-\ufdd2\ufdd4\ufdd9-\ufddc]")
-_GLOB = re.compile("[\ufdd5-\ufdd7]")
+MARK = lazy_pattern("[\ufdd0-\ufddc]")
+HOLE = lazy_pattern("[\ufdd0-\ufdd2\ufdd4\ufdd9-\ufddc]")
+_GLOB = lazy_pattern("[\ufdd5-\ufdd7]")
 _ACTIVATE = {"*": STAR, "?": QUESTION, "[": BRACKET}
 _DEACTIVATE = {STAR: "*", QUESTION: "?", BRACKET: "["}
 _AS_GLOB = {"[": "[[]", "*": "[*]", "?": "[?]", **_DEACTIVATE, NAME: "*", FOLDERS: "**"}
-_ESCAPE = re.compile(
+_ESCAPE = lazy_pattern(
     r"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{1,4})|U([0-9a-fA-F]{1,8})|(.))", re.S
 )
 _ESCAPED = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))

@@ -2,8 +2,8 @@
 
 import re
 
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import word_set
+from gateseal.patterns import lazy_pattern
 
 DESTROYING = word_set(
     """delete del destroy purge remove rm drop wipe erase prune forget terminate truncate nuke

@@ -2,19 +2,19 @@
 
 import hashlib
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
 
 from gateseal.effects import Effect
 from gateseal.files import MB
+from gateseal.patterns import lazy_pattern
 from gateseal.text import sha256, shorten
 
 _LARGEST_HASHED = 256 * MB
 _MOST_TIPS, _MOST_COMMITS, _LONGEST_LINE = 1000, 10, 120
 _MOST_PUSHES = 20
 _GIT_SECONDS = 10
-_REVISION = re.compile(r"--(all|branches|tags)|[\w@][\w./~^@{}+-]*")
+_REVISION = lazy_pattern(r"--(all|branches|tags)|[\w@][\w./~^@{}+-]*")
 _MAKES_COMMITS = frozenset(
     {"commit", "merge", "pull", "rebase", "cherry-pick", "am", "revert", "reset"}
 )

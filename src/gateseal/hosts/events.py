@@ -13,6 +13,7 @@ from gateseal import strictjson
 from gateseal.action import MAX_ACTION_BYTES, Action, parse_action
 from gateseal.errors import InputError
 from gateseal.files import describe_size
+from gateseal.patterns import lazy_pattern
 
 Kind = Literal["before", "prompt", "after", "start", "settings", "other"]
 
@@ -35,7 +36,7 @@ _KINDS: Mapping[str, Kind] = {
     "permissiondenied": "other",
     "aftermcpexecution": "other",
 }
-_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)|\\.", re.IGNORECASE)
+_ESCAPE = lazy_pattern(r"\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f]..)|\\.", re.IGNORECASE)
 
 
 class Event(Struct, frozen=True):

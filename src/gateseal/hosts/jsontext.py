@@ -5,15 +5,17 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gateseal.patterns import lazy_pattern
+
 Address = Sequence[str | int]
 """The keys and indexes that lead to a value."""
 
-_STRING_OR_COMMENT = re.compile(
+_STRING_OR_COMMENT = lazy_pattern(
     r'"(?>[^"\\]|\\.)*+"?|(?P<comment>//[^\r\n]*|/\*.*?(?:\*/|\Z))', re.S
 )
-_NOT_LINE_END = re.compile(r"[^\r\n]")
-_BETWEEN = re.compile(r"[\s,:]*")
-_FIRST_INDENT = re.compile(r"^[ \t]+(?=\S)", re.M)
+_NOT_LINE_END = lazy_pattern(r"[^\r\n]")
+_BETWEEN = lazy_pattern(r"[\s,:]*")
+_FIRST_INDENT = lazy_pattern(r"^[ \t]+(?=\S)", re.M)
 _DECODER = json.JSONDecoder(parse_int=str)
 
 

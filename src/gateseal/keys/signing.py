@@ -1,7 +1,6 @@
 """Ed25519 keys, and `did:key` as their name."""
 
 import os
-import re
 from typing import NoReturn, Self
 
 from msgspec import Struct
@@ -9,6 +8,7 @@ from nacl import bindings
 from nacl.exceptions import CryptoError
 
 from gateseal.errors import InputError, VerificationError
+from gateseal.patterns import lazy_pattern
 
 NOT_SHOWN = "It is not shown, in case it is a private one."
 CAPSULE_KEY = (
@@ -18,8 +18,8 @@ CAPSULE_KEY = (
 
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _DID_PREFIX = "did:key:z"
-_DID = re.compile(f"{_DID_PREFIX}[{_BASE58}]{{47}}")
-_HEX_KEY = re.compile("[0-9a-fA-F]{64}")
+_DID = lazy_pattern(f"{_DID_PREFIX}[{_BASE58}]{{47}}")
+_HEX_KEY = lazy_pattern("[0-9a-fA-F]{64}")
 _ED25519_MULTICODEC = b"\xed\x01"
 _SIGNATURE_BYTES = 64
 

@@ -1,6 +1,5 @@
 """Checkpoints (c2sp.org/tlog-checkpoint): signed statements of a ledger's size and root."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -11,11 +10,12 @@ from gateseal.errors import InputError, VerificationError
 from gateseal.files import read_text
 from gateseal.keys import PublicKey
 from gateseal.ledger.notes import LOG, MAX_NOTE_BYTES, Note, NoteKey, from_base64, to_base64
+from gateseal.patterns import lazy_pattern
 from gateseal.text import shorten
 
 SUFFIX = ".checkpoint"
 
-_DECIMAL = re.compile(r"0|[1-9][0-9]{0,18}")
+_DECIMAL = lazy_pattern(r"0|[1-9][0-9]{0,18}")
 
 
 def origin_of(ledger: str) -> str:

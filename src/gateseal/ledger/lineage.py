@@ -1,7 +1,6 @@
 """A ledger's keys, as they follow from its `opened` record and each `rotated` one."""
 
 import bisect
-import re
 from contextlib import suppress
 from typing import Self
 
@@ -12,8 +11,9 @@ from gateseal.keys import PublicKey
 from gateseal.ledger.checkpoints import log_key
 from gateseal.ledger.notes import NoteKey
 from gateseal.ledger.records import Body, Record
+from gateseal.patterns import lazy_pattern
 
-_LEDGER_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_LEDGER_ID = lazy_pattern(r"[A-Za-z0-9_-]{1,128}")
 
 
 class Lineage(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """Signed notes (c2sp.org/signed-note) and their cosignatures (c2sp.org/tlog-cosignature)."""
 
 import base64
-import re
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Self
@@ -12,6 +11,7 @@ from gateseal.errors import InputError, VerificationError
 from gateseal.files import MB
 from gateseal.keys import PublicKey, SigningKey
 from gateseal.keys.signing import NOT_SHOWN
+from gateseal.patterns import lazy_pattern
 from gateseal.text import shorten
 
 LOG, WITNESS = 0x01, 0x04
@@ -20,9 +20,9 @@ LOG, WITNESS = 0x01, 0x04
 MAX_NOTE_BYTES = 1 * MB
 
 _MOST_SIGNATURES = 100
-_NAME = re.compile(r"[^\s+\x00-\x1f\ud800-\udfff]+")
-_SIGNATURE_LINE = re.compile(rf"\u2014 ({_NAME.pattern}) (\S+)")
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
+_NAME = lazy_pattern(r"[^\s+\x00-\x1f\ud800-\udfff]+")
+_SIGNATURE_LINE = lazy_pattern(rf"\u2014 ({_NAME.pattern}) (\S+)")
+_CONTROL = lazy_pattern(r"[\x00-\x09\x0b-\x1f]")
 
 
 def to_base64(data: bytes) -> str:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+from gateseal.patterns import lazy_pattern
+
 MAX_PATTERN = 4096
 MAX_ALTERNATIVES = 256
 MAX_BRACES = 32
@@ -15,9 +17,9 @@ MAX_BRACES = 32
 UNKNOWN_TEXT = "\0"
 """Stands for text that is not known. No pattern may hold it, so only a wildcard matches it."""
 
-_SPECIAL = re.compile(r"[*?\[\]{},!\\]")
-_WILD = re.compile(r"[*?\[\\]")
-_TOKEN = re.compile(
+_SPECIAL = lazy_pattern(r"[*?\[\]{},!\\]")
+_WILD = lazy_pattern(r"[*?\[\\]")
+_TOKEN = lazy_pattern(
     r"\\(?P<escaped>[*?\[\]{},!\\])|\[(?P<quoted>[*?\[])\]|(?P<star>\*+)"
     r"|(?P<one>\?|\[[!^]?+\]?+(?>(?:\[:\w+:\]|[^\]]){0,64})\])"
     r"|(?P<plain>[^*?\[\\]+|.)",

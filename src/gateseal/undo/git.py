@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from gateseal.effects.repository import small_file, work_tree
 from gateseal.files import MB
+from gateseal.patterns import lazy_pattern
 
 _FOLDER = rb"\.git(?:/modules/.+?|/worktrees/[^/]+)?/"
-_INTERNAL = re.compile(rb"/\.git/|\.git/(?:objects|refs|logs|worktrees)/")
-_OBJECT = re.compile(rb"(.*?" + _FOLDER + rb")(?:lfs/)?objects/", re.DOTALL)
-_INDEX = re.compile(_FOLDER + rb"index\Z")
-_BOOKKEEPING = re.compile(
+_INTERNAL = lazy_pattern(rb"/\.git/|\.git/(?:objects|refs|logs|worktrees)/")
+_OBJECT = lazy_pattern(rb"(.*?" + _FOLDER + rb")(?:lfs/)?objects/", re.DOTALL)
+_INDEX = lazy_pattern(_FOLDER + rb"index\Z")
+_BOOKKEEPING = lazy_pattern(
     _FOLDER
     + rb"(?:FETCH_HEAD|ORIG_HEAD|COMMIT_EDITMSG|gc\.log|info/refs|logs(?!/refs/stash\Z).*)\Z"
 )
-_FLEETING = re.compile(rb"\.lock\Z|/objects/(?:.+/)?tmp_|/gc\.pid\Z|/gateseal-overlooked\Z")
+_FLEETING = lazy_pattern(rb"\.lock\Z|/objects/(?:.+/)?tmp_|/gc\.pid\Z|/gateseal-overlooked\Z")
 _SKIP_WORKTREE = 0x40
 _LARGEST_INDEX = 256 * MB
 

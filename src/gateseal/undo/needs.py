@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from gateseal.effects import Effect, Surroundings, find_project
 from gateseal.effects.repository import git_file
 from gateseal.files import MB, describe_size
+from gateseal.patterns import lazy_pattern
 from gateseal.policy.settings import UndoSettings
 from gateseal.undo import git
 from gateseal.undo.disk import Bounds, as_text, is_within, parents, real
@@ -27,8 +28,8 @@ MOST_FILES = 100_000
 _MOST_FILES_FOR_A_PROGRAM, _MOST_BYTES_FOR_A_PROGRAM = 5000, 64 * MB
 _MOST_IN_A_REPOSITORY = 2_000_000
 
-_WILDCARD = re.compile(r"[*?\[]")
-_LEAVES_CONTENT = re.compile(r">>|\b(touch|chmod|chown|chgrp|tee +-a)\b")
+_WILDCARD = lazy_pattern(r"[*?\[]")
+_LEAVES_CONTENT = lazy_pattern(r">>|\b(touch|chmod|chown|chgrp|tee +-a)\b")
 _OF_HISTORY_ALONE = frozenset({"stash", "branch", "reflog", "update-ref"})
 _OF_TRACKED_FILES = frozenset({"reset", "checkout", "switch", "restore"})
 

@@ -97,6 +97,9 @@ def decide_here(arguments: list[str], nonce: str, payload: bytes) -> int:
 
     site.main()
     sys.path.append(__file__.rsplit("/", 4)[0])
+    from gateseal.startup import spare_the_collector
+
+    spare_the_collector()
     from gateseal.adapters.service import hook
 
     return hook.decide_here(arguments, nonce, payload, host_is_present)

@@ -9,6 +9,7 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.wrappers import hand_on, run
 from gateseal.effects.workplaces import ADDING_OPTIONS
+from gateseal.patterns import lazy_pattern
 
 _READING_COMMANDS = frozenset(
     {"check", "log", "show", "pending", "verify", "export", "doctor", "health", "report", "demo"}
@@ -16,7 +17,7 @@ _READING_COMMANDS = frozenset(
     | {"policy show", "policy validate", "policy schema", "policy replay", "policy suggest"}
     | {"receipt pr", "witness status", "waiver list"}
 )
-_COMMON_PROCESS = re.compile(
+_COMMON_PROCESS = lazy_pattern(
     r"(?i)\^?(node(js)?|python[\d.]*|java|ruby|php|perl|deno|bun|dotnet|npm|npx|pnpm|yarn|go|cargo"
     r"|(ba|z|fi|da)?sh|ssh|tmux|screen|git|docker|postgres|mysqld?|mongod|redis(-server)?|nginx"
     r"|(google )?chrom(e|ium)|firefox|safari|electron|code|cursor|claude|codex|gemini|n?vim|emacs"

@@ -1,20 +1,20 @@
 """One run of one program, and the ways to say what it does."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings, absolute, host_of, port_of
 from gateseal.effects.model import UNKNOWN, Effect
+from gateseal.patterns import lazy_pattern
 
 MOST_WRAPPERS = 24
-URL = re.compile(r"[a-zA-Z][\w+.-]*://")
+URL = lazy_pattern(r"[a-zA-Z][\w+.-]*://")
 
-_LOOKS_LIKE_A_PATH = re.compile(r"/|^\.[\w.]|^id_[a-z]+\d*$|\.(pem|env)$")
-_DOTTED_NAME = re.compile(r"(\.#)?\w[\w.]*\.env")
-_OWN_FOLDER = re.compile(r"/\.config/[^/]+|/\.(?!(config|local|cache)$)[^/]+")
+_LOOKS_LIKE_A_PATH = lazy_pattern(r"/|^\.[\w.]|^id_[a-z]+\d*$|\.(pem|env)$")
+_DOTTED_NAME = lazy_pattern(r"(\.#)?\w[\w.]*\.env")
+_OWN_FOLDER = lazy_pattern(r"/\.config/[^/]+|/\.(?!(config|local|cache)$)[^/]+")
 _HOSTS_LEFT_OUT = ("s3://", "gs://")
 _STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _MOST_ARGUMENT_LENGTH = 4096

@@ -7,10 +7,11 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.wrappers import hand_on
 from gateseal.effects.values import NAME
+from gateseal.patterns import lazy_pattern
 
 # The catalog has `-f` and `-v` take values, as they do for `run`, so the words are read afresh.
-_VOLUMES = re.compile(r"-[a-z]*v[a-z]*|--volumes?(=true)?|--rmi.*")
-_HOST_CONTROL = re.compile(r"/(etc|root|boot|dev|proc|sys|usr)?|.*/(docker|containerd)\.sock")
+_VOLUMES = lazy_pattern(r"-[a-z]*v[a-z]*|--volumes?(=true)?|--rmi.*")
+_HOST_CONTROL = lazy_pattern(r"/(etc|root|boot|dev|proc|sys|usr)?|.*/(docker|containerd)\.sock")
 
 
 def start(call: Call, arguments: Arguments) -> None:

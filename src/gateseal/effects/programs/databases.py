@@ -8,15 +8,16 @@ from gateseal.effects.findings import host_of, is_loopback
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.repository import small_file
+from gateseal.patterns import lazy_pattern
 
-_DATABASE_ADDRESS = re.compile(
+_DATABASE_ADDRESS = lazy_pattern(
     r"(postgres(ql)?|mysql|mariadb|mongodb[+\w]*|sqlserver|libsql)://\S+"
 )
-_SHELL_ESCAPE = re.compile(r"(?m)^[ \t]*(?:\\!|\.shell\b|\.system\b|system\b)[ \t]*(.+)")
-_INCLUDE = re.compile(r"(?m)^[ \t]*(?:\\ir?|\.read|source)[ \t]+([^\s;]+)")
-_OUTPUT = re.compile(r"(?m)^[ \t]*(?:\\o|\.output|\.once|\.backup)[ \t]+([/.][^\s;]+)")
-_OPENS_ANOTHER = re.compile(r"(?i)attach|\.open|\.read")
-_READS_FILE = re.compile(r"(?i)(?:readfile|load_file|read_file|read_text|read_csv\w*)\('([^']+)'")
+_SHELL_ESCAPE = lazy_pattern(r"(?m)^[ \t]*(?:\\!|\.shell\b|\.system\b|system\b)[ \t]*(.+)")
+_INCLUDE = lazy_pattern(r"(?m)^[ \t]*(?:\\ir?|\.read|source)[ \t]+([^\s;]+)")
+_OUTPUT = lazy_pattern(r"(?m)^[ \t]*(?:\\o|\.output|\.once|\.backup)[ \t]+([/.][^\s;]+)")
+_OPENS_ANOTHER = lazy_pattern(r"(?i)attach|\.open|\.read")
+_READS_FILE = lazy_pattern(r"(?i)(?:readfile|load_file|read_file|read_text|read_csv\w*)\('([^']+)'")
 
 
 def query(call: Call, text: str) -> None:

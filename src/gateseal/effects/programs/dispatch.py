@@ -1,7 +1,6 @@
 """Working out one program's run: apply its entry in the catalog, then its model if it has one."""
 
 import os
-import re
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
@@ -16,12 +15,13 @@ from gateseal.effects.programs.entries import Entry, Line, entry_for, known_name
 from gateseal.effects.programs.wrappers import hand_on, run
 from gateseal.effects.search import follow_search
 from gateseal.effects.values import FOLDERS, NAME, STAR, Unknowable
+from gateseal.patterns import lazy_pattern
 
 Model = Callable[[Call, Arguments], None]
 
 _STEPS_A_RUN = 25
-_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?|/opt/homebrew)?/s?bin|/usr/libexec")
-_SHEBANG = re.compile(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)")
+_SYSTEM_FOLDER = lazy_pattern(r"(/usr(/local)?|/opt/homebrew)?/s?bin|/usr/libexec")
+_SHEBANG = lazy_pattern(r"#!\s*(?:\S*/env\s+(?:-S\s+)?)?(\S+)")
 _PRINTED = {
     "name": NAME + "\n",
     "setup": values.SETUP,

@@ -8,18 +8,19 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.repository import small_file
 from gateseal.effects.values import NAME
+from gateseal.patterns import lazy_pattern
 
-_SED_FILE = re.compile(
+_SED_FILE = lazy_pattern(
     r"(?:^|[;\n{]|[/|#][gip\d]{0,8}|[\d$])[ \t]{0,80}+([rRwW])\s++([/~.][^\n;}]*)"
 )
-_SED_RUNS = re.compile(r"(?:^|[;\n{])[ \t]*+[\d$,]*+e(?:\s+([^\n]+)|$)")
-_SED_SUBSTITUTION = re.compile(r"s(\W)(?:(?>\\.|(?!\1).)*+\1){2}([a-zA-Z\d]*+)")
+_SED_RUNS = lazy_pattern(r"(?:^|[;\n{])[ \t]*+[\d$,]*+e(?:\s+([^\n]+)|$)")
+_SED_SUBSTITUTION = lazy_pattern(r"s(\W)(?:(?>\\.|(?!\1).)*+\1){2}([a-zA-Z\d]*+)")
 _AWK_STRING = r'(?<!\\)"((?>[^"\\]++|\\.)*+)"'
-_AWK_RUNS = re.compile(
+_AWK_RUNS = lazy_pattern(
     rf"system\s*\(\s*(?:{_AWK_STRING}\s*(\))?)?|(?<!\|)\|&?\s*{_AWK_STRING}(\s*[;}}\n])"
 )
-_AWK_READS_FROM = re.compile(rf"{_AWK_STRING}(\s*+\|\s*+getline)?")
-_AWK_FILE = re.compile(
+_AWK_READS_FROM = lazy_pattern(rf"{_AWK_STRING}(\s*+\|\s*+getline)?")
+_AWK_FILE = lazy_pattern(
     rf"(printf?\b[^;{{}}]{{0,200}}?>|getline\b[^;{{}}]{{0,40}}?<)\s*{_AWK_STRING}"
 )
 

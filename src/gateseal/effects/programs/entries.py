@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from gateseal.effects.values import word_set
+from gateseal.patterns import lazy_pattern
 
 ROLES = word_set(
     """text mention output read tree searched write edit delete folder command shell script sql
@@ -24,11 +25,11 @@ STATEMENTS = word_set(
 )
 
 _CATALOG = os.path.join(os.path.dirname(__file__), "catalog")
-_WILDCARD = re.compile(r"[*?]|\[.*?\]")
-_VERSION = re.compile(
+_WILDCARD = lazy_pattern(r"[*?]|\[.*?\]")
+_VERSION = lazy_pattern(
     r"(?<=[a-z])([-.]?\d[\d.]*t?|(@|==).*|\.exe|\.c?js)$|(?<=^mkfs)\.(?!sh|py)\w+$"
 )
-_COMMENT = re.compile(r"(?m)^ *#.*\n")
+_COMMENT = lazy_pattern(r"(?m)^ *#.*\n")
 
 
 class Choice(NamedTuple):

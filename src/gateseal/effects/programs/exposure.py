@@ -11,6 +11,7 @@ from gateseal.effects.findings import is_loopback
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.values import ANYTHING, FILE_TEXT, NAMED_SECRET, SECRET, VARIABLES, word_set
+from gateseal.patterns import lazy_pattern
 
 _SEARCHERS = word_set("grep egrep fgrep ggrep rg ag ugrep")
 _COUNTERS = word_set("wc md5sum md5 sha1sum sha256sum sha512sum shasum cksum b2sum")
@@ -20,13 +21,15 @@ _TELLS_ONLY_WHETHER = word_set(
 _SHOWS_MORE = word_set(
     "-v --invert-match -A -B -C --context --after-context --before-context -f --file -z --passthru"
 )
-_HIDES_VALUES = re.compile(
+_HIDES_VALUES = lazy_pattern(
     r"s([/|#])(?:=\.[*+]\$?\1[^&\\/|#]*"
     r"|(\^?\\?\(\[\^=\][*+]\\?\))=\.\*\$?\1\\1[^&\\/|#]*)\1[gp]?"
 )
-_ONLY_NAMES = re.compile(r"\^(?:\[(?:\^#?=#?|[A-Za-z0-9_-]+)\]\\?[*+]?|\\w[*+])+=?")
-_PRINTS_FIRST_FIELD = re.compile(r"(?:/[^/]*/|NF|!/\^#/)? *\{ *print \$1 *(?:\"[^\"]*\")? *;? *\}")
-_LOOKS_FOR_SECRETS = re.compile(r"(?i)key|token|secret|passw|credential|auth")
+_ONLY_NAMES = lazy_pattern(r"\^(?:\[(?:\^#?=#?|[A-Za-z0-9_-]+)\]\\?[*+]?|\\w[*+])+=?")
+_PRINTS_FIRST_FIELD = lazy_pattern(
+    r"(?:/[^/]*/|NF|!/\^#/)? *\{ *print \$1 *(?:\"[^\"]*\")? *;? *\}"
+)
+_LOOKS_FOR_SECRETS = lazy_pattern(r"(?i)key|token|secret|passw|credential|auth")
 
 
 def printed_by(call: Call, name: str | None, arguments: Arguments, printed: str, hosts: int) -> str:

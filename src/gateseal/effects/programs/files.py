@@ -10,9 +10,10 @@ from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import NAME, STAR
 from gateseal.effects.workplaces import is_within
+from gateseal.patterns import lazy_pattern
 
-_SETTINGS_FOLDER = re.compile(r"/(hooks|\.(claude|codex|gemini|cursor|copilot|ssh|aws|kube))$")
-_REMOTE = re.compile(r"^[^/:]+:")
+_SETTINGS_FOLDER = lazy_pattern(r"/(hooks|\.(claude|codex|gemini|cursor|copilot|ssh|aws|kube))$")
+_REMOTE = lazy_pattern(r"^[^/:]+:")
 _MOST_NEW_FOLDERS = 16
 
 

@@ -8,13 +8,14 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import FOLDERS, NAME, STAR, word_set
+from gateseal.patterns import lazy_pattern
 
 _EXECUTES = ("-exec", "-execdir", "-ok", "-okdir")
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath", "-wholename")
-_NARROWING_TESTS = re.compile(
+_NARROWING_TESTS = lazy_pattern(
     r"-(i?regex|[acm](time|min)|newer\w*|size|inum|samefile|empty|perm|user|[ix]?lname|xtype)"
 )
-_ITEM = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s\0"'\\])+""")
+_ITEM = lazy_pattern(r"""(?:"[^"\n]*"|'[^'\n]*'|\\.|[^\s\0"'\\])+""")
 _SPARING_TESTS = word_set("-prune -empty -regex -iregex -inum -samefile -xtype -lname")
 _FILES_OF_GIT = word_set(
     """/HEAD /index /config /packed-refs /refs/heads/main /objects/0a/1b2c /objects/pack/pack-1.pack

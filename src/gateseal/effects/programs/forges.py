@@ -5,11 +5,12 @@ import re
 from gateseal.effects import repository, values, verbs
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
+from gateseal.patterns import lazy_pattern
 
 _POSTING = ("create", "new", "comment", "note", "review", "edit")
-_IN_AN_ADDRESS = re.compile(r"(?:^/?repos/|^https://[^/]+/(?:repos/)?)([\w.-]+)/[\w.-]+/")
-_REMOTE_OWNER = re.compile(r"(?m)^\s*url\s*=.*[:/]([\w.-]+)/[\w.-]+/?\s*$")
-_TEXT_OF_A_THREAD = re.compile(r"/(?:pulls|issues)/(?:comments/)?\d+$")
+_IN_AN_ADDRESS = lazy_pattern(r"(?:^/?repos/|^https://[^/]+/(?:repos/)?)([\w.-]+)/[\w.-]+/")
+_REMOTE_OWNER = lazy_pattern(r"(?m)^\s*url\s*=.*[:/]([\w.-]+)/[\w.-]+/?\s*$")
+_TEXT_OF_A_THREAD = lazy_pattern(r"/(?:pulls|issues)/(?:comments/)?\d+$")
 
 
 def forge(call: Call, arguments: Arguments) -> None:

@@ -10,11 +10,14 @@ from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.values import FOLDERS, NAME, word_set
 from gateseal.effects.workplaces import is_within
+from gateseal.patterns import lazy_pattern
 
 _MAIN_BRANCHES = frozenset({"main", "master", "trunk", "production", "prod"})
-_SHARED_BRANCH = re.compile(r"dev|develop|development|staging|stable|next|gh-pages|release.*|\d.*")
-_VERSION_TAG = re.compile(r"refs/tags/.*|v?\d+(?>\.\d+)++([-+.]?\w[\w.]*)?")
-_RUNS_A_COMMAND = re.compile(
+_SHARED_BRANCH = lazy_pattern(
+    r"dev|develop|development|staging|stable|next|gh-pages|release.*|\d.*"
+)
+_VERSION_TAG = lazy_pattern(r"refs/tags/.*|v?\d+(?>\.\d+)++([-+.]?\w[\w.]*)?")
+_RUNS_A_COMMAND = lazy_pattern(
     r"core\.(pager|editor|sshcommand|fsmonitor|askpass|gitproxy)|sequence\.editor|diff\.external"
     r"|pager\..*|gpg\.program|.*\.(textconv|cmd|command|clean|smudge|process|driver|helper)"
     r"|.*\.(upload|receive)pack"
@@ -32,8 +35,8 @@ _SETS_OF_REFS = {
 }
 _SKIPS_HOOKS = {"HUSKY": "0", "LEFTHOOK": "0", "HUSKY_SKIP_HOOKS": "1", "OVERCOMMIT_DISABLE": "1"}
 _HAS_HOOKS = frozenset({"commit", "push", "merge", "rebase", "am", "pull", "cherry-pick"})
-_BRANCH_NAME = re.compile(r"(origin|upstream|feat|feature|fix|chore|dependabot|renovate)/.")
-_FILE_NAME = re.compile(
+_BRANCH_NAME = lazy_pattern(r"(origin|upstream|feat|feature|fix|chore|dependabot|renovate)/.")
+_FILE_NAME = lazy_pattern(
     r"^\.|/$|^:|(?<!\d)\.[A-Za-z]{1,5}$|\d\.[a-z]{2,4}$|^(Makefile|Dockerfile|Gemfile)$"
 )
 

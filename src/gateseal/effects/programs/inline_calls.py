@@ -10,6 +10,7 @@ from gateseal.effects.programs.call import MOST_WRAPPERS, Call
 from gateseal.effects.programs.network import destruction_by_request
 from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import ANYTHING, DOWNLOADED, FILE_TEXT, FOLDERS, NAME, STAR, word_set
+from gateseal.patterns import lazy_pattern
 
 Value = str | list[str]
 """A list is a list in the code, or else the values that a loop goes through."""
@@ -67,7 +68,7 @@ TELLING_WORDS = word_set("` gateseal /. '. \". run call env ENV elete estroy").u
 )
 """Code that has none of these does nothing that is followed."""
 _PRINTS = word_set("print log puts pprint dump dumps stringify echo error write info")
-_USES_A_SERVICE = re.compile(
+_USES_A_SERVICE = lazy_pattern(
     r"(?i)client|connect|boto|sdk|^db$|prisma|^objects$|redis|mongo|supabase|firebase|stripe|api_?key"
     r"|https?://|^env(iron)?$|^session$|^engine$|kubernetes|algolia"
 )
@@ -79,7 +80,7 @@ _IN_MEMORY = word_set(
     """duplicates rows cols columns column row sheet child attribute listener item property event
     all_listeners prefix suffix node edge handler whitespace comments unused na level"""
 )
-_WRITING_MODE = re.compile(r"[rbt]*[wax+][bt+]*|\+?>>?")
+_WRITING_MODE = lazy_pattern(r"[rbt]*[wax+][bt+]*|\+?>>?")
 TEMPORARY_NAME = "tmp.XXXXXX"
 
 

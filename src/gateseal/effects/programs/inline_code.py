@@ -7,7 +7,6 @@ This is no interpreter. It follows literals through variables and joins into the
 import re
 
 from gateseal.effects import values
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.inline_calls import (
     JOBS,
@@ -21,6 +20,7 @@ from gateseal.effects.programs.inline_calls import (
     joined,
 )
 from gateseal.effects.values import ANYTHING, Unknowable
+from gateseal.patterns import lazy_pattern
 
 _KNOWN_NAMES = {"sys.executable": "python", "process.execPath": "node", "__dirname": "."}
 _STRING = (

@@ -10,9 +10,10 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.programs.entries import entry_for
 from gateseal.effects.programs.wrappers import hand_on, run
+from gateseal.patterns import lazy_pattern
 
 _INFORMATION = ("--version", "--help", "-V", "-version")
-_UNKNOWN_LINE = re.compile(f"^{values.HOLE.pattern}+$", re.MULTILINE)
+_UNKNOWN_LINE = lazy_pattern(f"^{values.HOLE.pattern}+$", re.MULTILINE)
 _INTERACTIVE = "it runs whatever is typed into it"
 
 

@@ -9,13 +9,16 @@ from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.programs.wrappers import hand_on
 from gateseal.effects.values import DOWNLOADED, FILE_TEXT, NAME
+from gateseal.patterns import lazy_pattern
 
 _CURL_DATA = ("-d", "--data", "--data-binary", "--data-ascii", "--data-urlencode", "--json")
 _CURL_METHODS = {("-T", "--upload-file"): "PUT", ("-I", "--head"): "HEAD"}
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
-_QUERY_MEMBER = re.compile(r"""\b(?:query|sql|statement|stmt|command|q)(?:"\s*:\s*"|=)([^"&]*)""")
-_LOOKS_LIKE_SQL = re.compile(r"(?i)\s*(drop|truncate|delete|update|alter|begin|with|select|set)\s")
-_METADATA_CREDENTIALS = re.compile(
+_QUERY_MEMBER = lazy_pattern(r"""\b(?:query|sql|statement|stmt|command|q)(?:"\s*:\s*"|=)([^"&]*)""")
+_LOOKS_LIKE_SQL = lazy_pattern(
+    r"(?i)\s*(drop|truncate|delete|update|alter|begin|with|select|set)\s"
+)
+_METADATA_CREDENTIALS = lazy_pattern(
     r"(169\.254\.\d+\.\d+|metadata\.google\.internal).*(credentials|token)"
 )
 

@@ -8,8 +8,9 @@ from gateseal.effects import values
 from gateseal.effects.programs.arguments import Arguments
 from gateseal.effects.programs.call import Call
 from gateseal.effects.values import ANYTHING, NAME, STAR
+from gateseal.patterns import lazy_pattern
 
-_CONVERSION = re.compile(r"%[-+ #0-9.*]*+[a-zA-Z%(]")
+_CONVERSION = lazy_pattern(r"%[-+ #0-9.*]*+[a-zA-Z%(]")
 _MOST_CONVERSIONS = 10_000
 
 

@@ -10,20 +10,21 @@ from typing import NamedTuple
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
 from gateseal.effects.values import ANYTHING
+from gateseal.patterns import lazy_pattern
 
 _MOST_DEPTH = 16
 
-_ASSIGNMENT = re.compile(r"(?:(?:export|override) +)*([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)", re.S)
-_RULE = re.compile(r"([^:=]+?)::?(?!=)([^;=]*)(?:;(.*))?", re.S)
-_CONDITION = re.compile(r"(else\s+)?if(n?)(eq|def)\b\s*(.*)")
-_REFERENCE = re.compile(r"\$(?:[({]|(.))", re.S)
-_BRACKET = re.compile(r"[(){}]")
+_ASSIGNMENT = lazy_pattern(r"(?:(?:export|override) +)*([\w.-]+)\s*(:{0,3}=|[?+!]=)\s*(.*)", re.S)
+_RULE = lazy_pattern(r"([^:=]+?)::?(?!=)([^;=]*)(?:;(.*))?", re.S)
+_CONDITION = lazy_pattern(r"(else\s+)?if(n?)(eq|def)\b\s*(.*)")
+_REFERENCE = lazy_pattern(r"\$(?:[({]|(.))", re.S)
+_BRACKET = lazy_pattern(r"[(){}]")
 _BUILT_IN = {"MAKE": "make", "RM": "rm -f", "CC": "cc", "CXX": "c++", "DESTDIR": ""}
 
-_RECIPE = re.compile(r"""@?([\w-]+)((?>[^:'"]|'[^']*'|"[^"]*")*+):(?!=)(.*)""")
-_JUST_SETTING = re.compile(r"(?:(export|alias)\s+)?([\w-]+)\s*:=\s*(.*)")
-_PARAMETER = re.compile(r"""([+*]?)\$?([\w-]+)(?:=('[^']*'|"[^"]*"|\S+))?""")
-_JUST_WORD = re.compile(r"""'[^']*'|"[^"]*"|[\w-]+""")
+_RECIPE = lazy_pattern(r"""@?([\w-]+)((?>[^:'"]|'[^']*'|"[^"]*")*+):(?!=)(.*)""")
+_JUST_SETTING = lazy_pattern(r"(?:(export|alias)\s+)?([\w-]+)\s*:=\s*(.*)")
+_PARAMETER = lazy_pattern(r"""([+*]?)\$?([\w-]+)(?:=('[^']*'|"[^"]*"|\S+))?""")
+_JUST_WORD = lazy_pattern(r"""'[^']*'|"[^"]*"|[\w-]+""")
 
 
 class Step(NamedTuple):

@@ -6,7 +6,6 @@ inside the project. What is left joins the command's effects, each with its file
 """
 
 import os
-import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NamedTuple
@@ -18,11 +17,11 @@ from gateseal.effects.budget import Budget
 from gateseal.effects.disk import TELLING_NAME
 from gateseal.effects.findings import Findings
 from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.programs.call import Call
 from gateseal.effects.repository import small_file
 from gateseal.effects.verbs import is_named_like_a_release
 from gateseal.effects.workplaces import is_within
+from gateseal.patterns import lazy_pattern
 from gateseal.stamps import Stamp, settled_stamp, stamp
 from gateseal.text import shorten
 
@@ -32,7 +31,7 @@ MOST_STEPS = 200_000
 _MOST_NESTED = 8
 _MOST_REMEMBERED = 64
 _INSTALLED = lazy_pattern(r"/(node_modules|site-packages|\.?venv|\.tox)/|^/(usr|s?bin|etc|nix)/")
-_PLACED = re.compile(r", line \d+\)$")
+_PLACED = lazy_pattern(r", line \d+\)$")
 _SAYS_NOTHING = frozenset({UNKNOWN, UNFINISHED, "opaque"})
 
 

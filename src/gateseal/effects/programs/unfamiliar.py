@@ -10,6 +10,7 @@ from gateseal.effects.programs.call import Call, Input
 from gateseal.effects.programs.entries import known_name
 from gateseal.effects.programs.wrappers import run
 from gateseal.effects.values import word_set
+from gateseal.patterns import lazy_pattern
 
 EVERYDAY_WORDS = word_set(
     """init install batch watch link script env at test open time service route ip host mail pass op
@@ -27,8 +28,8 @@ _SURELY_STARTS_ONE = word_set("-- -c --command --cmd --exec exec ssh shell")
 _REMOTE = word_set("ssh shell remote")
 _MOST_WORDS_SEARCHED, _MOST_GUESSES, _MOST_SUBCOMMANDS = 16, 3, 4
 
-_SUBCOMMAND = re.compile(r"[A-Za-z][\w:-]*")
-_DESTROYING_OPTION = re.compile(
+_SUBCOMMAND = lazy_pattern(r"[A-Za-z][\w:-]*")
+_DESTROYING_OPTION = lazy_pattern(
     r"--(enable-|allow-|force-)?(delete|destroy|purge|remove|drop|wipe|erase)(-all)?|--.*data-loss"
 )
 _EMPTYING = word_set("clear flush reset empty")

@@ -1,6 +1,5 @@
 """Following a shell command without running it."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 
@@ -10,9 +9,10 @@ from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.interpreter import Interpreter
 from gateseal.effects.shell.state import State
 from gateseal.effects.values import MOST_LENGTH, Unknowable
+from gateseal.patterns import lazy_pattern
 from gateseal.text import shorten
 
-_RESERVED_CHARACTERS = re.compile("[\ufdd0-\ufdef]")
+_RESERVED_CHARACTERS = lazy_pattern("[\ufdd0-\ufdef]")
 
 
 def follow_script(found: Findings, script: str, cwd: str) -> None:

@@ -12,6 +12,7 @@ from gateseal.effects.programs import follow_call, scripts
 from gateseal.effects.shell.interpreter import Builtin, Interpreter
 from gateseal.effects.shell.state import Outcome, State, distinct, surely
 from gateseal.effects.values import ANYTHING, Unknowable
+from gateseal.patterns import lazy_pattern
 
 _HARMLESS_ZSH_OPTIONS = values.word_set(
     """errexit errreturn pipefail unset xtrace verbose clobber nullglob cshnullglob match nomatch
@@ -20,7 +21,7 @@ _HARMLESS_ZSH_OPTIONS = values.word_set(
 )
 """Options that leave words and commands meaning what they did, on or off."""
 _ONLY_BASH_OPTIONS = values.word_set("errtrace functrace history posix")
-_LINE_ENDS = re.compile("[\n\0]")
+_LINE_ENDS = lazy_pattern("[\n\0]")
 
 
 def _split(argv: list[str], valued: str = "") -> tuple[str, list[str]]:

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell import zsh
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.state import State
@@ -23,6 +22,7 @@ from gateseal.effects.shell.syntax import (
 )
 from gateseal.effects.shell.words import MODIFIERS
 from gateseal.effects.values import ANYTHING, FOLDERS, NAME, STAR, Unknowable
+from gateseal.patterns import lazy_pattern
 
 _MOST_LISTED_NUMBERS = 16
 _MOST_TRIMMED_LENGTH = 512

@@ -1,6 +1,5 @@
 """Running a script on what is known of its values, down every path that it could take."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, islice, pairwise, zip_longest
@@ -29,6 +28,7 @@ from gateseal.effects.shell.state import (
 )
 from gateseal.effects.shell.words import MOST_DEPTH, SyntaxFault
 from gateseal.effects.values import Unknowable
+from gateseal.patterns import lazy_pattern
 from gateseal.text import shorten
 
 Builtin = Callable[["Interpreter", list[str], State], Outcome]
@@ -39,7 +39,7 @@ _ROUNDS_BEFORE_MERGING = 3
 _STEPS_BEFORE_MERGING = 20_000
 _MOST_UNROLLED = 64
 _NOT_KEPT = ("/dev/null", ANOTHER_DESCRIPTOR)
-_CALLED_BY_ZSH = re.compile(r"TRAP[A-Z0-9]+|zshexit")
+_CALLED_BY_ZSH = lazy_pattern(r"TRAP[A-Z0-9]+|zshexit")
 
 
 class Interpreter:

@@ -8,7 +8,6 @@ import re
 
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.syntax import (
     Assignment,
@@ -32,6 +31,7 @@ from gateseal.effects.shell.syntax import (
 )
 from gateseal.effects.shell.words import EMPTY_PARENTHESES, NUMBER_RANGE, SyntaxFault, WordReader
 from gateseal.effects.values import Unknowable
+from gateseal.patterns import lazy_pattern
 
 DECLARATIONS = frozenset({"export", "local", "declare", "typeset", "readonly"})
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from gateseal.effects import values
 from gateseal.effects.findings import Findings
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.programs import Input
 from gateseal.effects.shell.expansion import Expander
 from gateseal.effects.shell.syntax import Redirect
 from gateseal.effects.values import ANYTHING, FILE_TEXT
+from gateseal.patterns import lazy_pattern
 
 ANOTHER_DESCRIPTOR = "/dev/stderr"
 

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 
 from gateseal.effects import values
 from gateseal.effects.budget import Budget
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.shell.dialect import Dialect
 from gateseal.effects.shell.syntax import (
     Arithmetic,
@@ -19,6 +18,7 @@ from gateseal.effects.shell.syntax import (
     Word,
 )
 from gateseal.effects.values import Unknowable
+from gateseal.patterns import lazy_pattern
 
 MOST_DEPTH = 32
 

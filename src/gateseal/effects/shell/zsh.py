@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from gateseal.effects import values
 from gateseal.effects.findings import absolute
-from gateseal.effects.patterns import lazy_pattern
 from gateseal.effects.values import Unknowable
+from gateseal.patterns import lazy_pattern
 
 Elements = tuple[str, ...]
 

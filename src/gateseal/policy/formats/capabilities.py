@@ -6,7 +6,6 @@ the default, so that no other rule of the policy can let a stranger in.
 """
 
 import hmac
-import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Final, Literal
 
@@ -14,6 +13,7 @@ from msgspec import Meta, Struct
 
 from gateseal.errors import InputError
 from gateseal.keys import PublicKey
+from gateseal.patterns import lazy_pattern
 from gateseal.policy.model import Place
 from gateseal.policy.syntax.document import Document
 from gateseal.policy.syntax.problems import quoted
@@ -26,7 +26,7 @@ Command = Literal["/ping", "/status", "/about", "/help", "/pr"]
 Rules = dict[str, dict[str, Any]]
 
 _REPLIES = {"tool": "technocore:reply.*"}
-_SCOPE = re.compile(
+_SCOPE = lazy_pattern(
     r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,37}[A-Za-z0-9])?/"
     r"(?:\*|(?!\.\.?\Z)[A-Za-z0-9_.-]{1,100}(?<!\.git))"
 )

@@ -7,6 +7,7 @@ from typing import Any, Literal, NoReturn
 
 from gateseal import strictjson
 from gateseal.errors import InputError
+from gateseal.patterns import lazy_pattern
 from gateseal.policy.model import Place
 from gateseal.policy.syntax.problems import InvalidPolicy, Problem, in_order, spell_place
 
@@ -14,9 +15,9 @@ Syntax = Literal["toml", "json", "yaml"]
 
 _MAX_PROBLEMS = 100
 _TOO_LONG = 10**1000
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_SURROGATE = lazy_pattern(r"[\ud800-\udfff]")
 # tomllib takes quadratic time and memory over the parts of one dotted key.
-_LONG_DOTTED_KEY = re.compile(
+_LONG_DOTTED_KEY = lazy_pattern(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}"""
 )
 

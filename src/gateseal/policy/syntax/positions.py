@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from typing import Any
 
+from gateseal.patterns import lazy_pattern
 from gateseal.policy.model import Place
 
-_TOKEN = re.compile(
+_TOKEN = lazy_pattern(
     r'''"""(?:\\.|[^\\])*?"{3,5}|"(?>\\.|[^"\\])*+"'''
     r"""|'''.*?'{3,5}|'[^']*'|#[^\n]*|[\[\]{},=:.\n]|[^\s"'#\[\]{},=:.]+""",
     re.DOTALL,

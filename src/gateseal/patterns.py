@@ -1,15 +1,15 @@
 """Regular expressions that are compiled when they are first used.
 
-A hook may be a new process for each call, and one command needs few of the patterns in this
-package. Compiling them all would take longer than judging it.
+A hook may be a new process for each call, and one call needs few of the patterns that it
+loads. Compiling them all would take longer than judging it.
 """
 
 import re
-from typing import Any, cast
+from typing import Any, AnyStr, cast
 
 
 class _Lazy:
-    def __init__(self, source: str, flags: int) -> None:
+    def __init__(self, source: Any, flags: int) -> None:
         self.pattern, self._flags = source, flags
 
     def __getattr__(self, name: str) -> Any:
@@ -18,5 +18,5 @@ class _Lazy:
         return method
 
 
-def lazy_pattern(source: str, flags: int = 0) -> re.Pattern[str]:
-    return cast("re.Pattern[str]", _Lazy(source, flags))
+def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
+    return cast("re.Pattern[AnyStr]", _Lazy(source, flags))
