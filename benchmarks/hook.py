@@ -16,7 +16,7 @@ from harness import interleaved, report, scratch_user
 from gateseal.adapters.service import client, stop_service
 from gateseal.gate import wire
 from gateseal.home import Home
-from gateseal.hosts.handlers import client_command
+from gateseal.hosts.handlers import COMPILED_CLIENT, client_command, client_line
 
 COMMANDS = {
     "git status": "git status",
@@ -24,30 +24,32 @@ COMMANDS = {
     "a refusal": "git reset --hard",
 }
 EMPTY, WARM, ALONE = "empty python -I -S", "gateseal", "gateseal, no service"
+UNCOMPILED = "gateseal, Python client"
 
 
 def event(command: str) -> bytes:
     return peers.event("Bash", {"command": command})
 
 
-def as_a_host_would(argv: list[str], command: str) -> Callable[[], object]:
+def as_a_host_would(start: str, command: str) -> Callable[[], object]:
     """Every contender starts the same way: from the shell wrapper that `install` writes."""
-    line = f"{shlex.join(argv)} || exit 2"
+    line = f"{start} || exit 2"
     return lambda: subprocess.run(["sh", "-c", line], input=event(command), capture_output=True)
 
 
-def compare(contenders: dict[str, list[str]], home: Home, rounds: int) -> None:
+def compare(contenders: dict[str, str], home: Home, rounds: int) -> None:
     for label, command in COMMANDS.items():
-        calls = {name: as_a_host_would(argv, command) for name, argv in contenders.items()}
+        calls = {name: as_a_host_would(start, command) for name, start in contenders.items()}
         interleaved(calls, 10)
         before = home.store.size()
         times = interleaved(calls, rounds)
-        if home.store.size() - before != 2 * rounds:
+        if home.store.size() - before != 3 * rounds:
             sys.exit("Not every hook call was sealed.")
         print(f"\n{label}: " + ", ".join(f"{name} {1000 * t:.1f} ms" for name, t in times.items()))
-        report(f"hook / {EMPTY}", times[WARM] / times[EMPTY], at_most=1.4)
-        for peer in [name for name in times if name not in (EMPTY, WARM, ALONE)]:
-            report(f"hook / {peer}", times[WARM] / times[peer], at_most=1)
+        report(f"hook / {EMPTY}", times[WARM] / times[EMPTY], at_most=0.45)
+        report(f"hook without its service / {EMPTY}", times[ALONE] / times[EMPTY], at_most=8)
+        for peer in [name for name in times if name not in (EMPTY, WARM, UNCOMPILED, ALONE)]:
+            report(f"hook / {peer}", times[WARM] / times[peer], at_most=0.33)
 
 
 def service_memory(home: Home, calls: int) -> float:
@@ -80,13 +82,16 @@ def main() -> None:
     with scratch_user() as user_home, ExitStack() as stack:
         home = Home().ensure()
         stack.callback(stop_service, home)
-        contenders = {
+        if not COMPILED_CLIENT.exists():
+            print("skipped the compiled client, which was not built")
+        commands = {
             EMPTY: [sys.executable, "-I", "-S", "-c", "pass"],
-            WARM: client_command("claude", home),
+            UNCOMPILED: client_command("claude", home),
             ALONE: [sys.executable, "-I", "-m", "gateseal", "hook", "claude"],
         }
-        contenders |= stack.enter_context(peers.hooks(user_home))
-        compare(contenders, home, options.rounds)
+        commands |= stack.enter_context(peers.hooks(user_home))
+        contenders = {name: shlex.join(words) for name, words in commands.items()}
+        compare({WARM: client_line(commands[UNCOMPILED])} | contenders, home, options.rounds)
         if options.calls and sys.platform == "linux":
             print()
             peak = service_memory(home, options.calls)

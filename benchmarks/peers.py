@@ -55,13 +55,13 @@ def hooks(user_home: Path) -> Iterator[dict[str, list[str]]]:
 
 @contextmanager
 def _hol_guard(program: Path, user_home: Path) -> Iterator[list[str]]:
-    subprocess.run([program, "install", "claude-code"], capture_output=True, check=True)
-    installed = json.loads((user_home / ".claude" / "settings.json").read_text())["hooks"]
-    start, before = (
-        [hook["command"], *hook.get("args", [])]
-        for hook in (installed[name][0]["hooks"][0] for name in ("SessionStart", "PreToolUse"))
-    )
     try:
+        subprocess.run([program, "install", "claude-code"], capture_output=True, check=True)
+        installed = json.loads((user_home / ".claude" / "settings.json").read_text())["hooks"]
+        start, before = (
+            [hook["command"], *hook.get("args", [])]
+            for hook in (installed[name][0]["hooks"][0] for name in ("SessionStart", "PreToolUse"))
+        )
         subprocess.run(start, input=event("", {}, "SessionStart"), capture_output=True)
         yield before
     finally:

@@ -20,7 +20,7 @@ from hook import service_peak
 
 from gateseal.adapters.service import stop_service
 from gateseal.home import Home
-from gateseal.hosts.handlers import client_command
+from gateseal.hosts.handlers import client_command, client_line
 from gateseal.undo.copies import Copies
 
 IN_A_FOLDER = 50
@@ -54,7 +54,7 @@ class Hooks:
     def __init__(self, home: Home, policy: str) -> None:
         self.home = home.ensure()
         home.policy_file.write_text(f'extends = "coding"\n{policy}')
-        self.command = shlex.join(client_command("claude", home))
+        self.command = client_line(client_command("claude", home))
 
     def send(self, name: str, tool: str, given: dict[str, str], id: int) -> None:
         event = {"hook_event_name": name, "session_id": "bench", "cwd": os.getcwd()}
