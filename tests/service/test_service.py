@@ -5,18 +5,21 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
-from gateseal.adapters.service import stop_service
-from gateseal.gate import wire
+from gateseal import locks
+from gateseal.adapters.service import serving_cycle, stop_service
+from gateseal.gate import Caller, Gatekeeper, wire
 from gateseal.home import Home
 from gateseal.hosts.handlers import CLIENT, client_command
+from gateseal.store import connection
 from support import GATESEAL
 from support.approver import ScriptedApprover
 
@@ -317,3 +320,22 @@ def test_the_service_learns_from_each_caller_where_its_settings_are(home, projec
     assert code == 2 and "hook or permission settings" in reason
     assert run_hook(home, payload)[2] == 0
     assert service_pid(home) == service
+
+
+def test_a_host_does_not_wait_for_an_outcomes_sync_but_other_writers_do(home, monkeypatch):
+    syncing, disk_is_done = threading.Event(), threading.Event()
+    monkeypatch.setattr(connection, "sync", lambda _: (syncing.set(), disk_is_done.wait(60)))
+    environment = os.environ | {"GATESEAL_CYCLE": "7"}
+
+    with serving_cycle(Gatekeeper(Home(home), None), Caller(), 7):
+        assert run_hook(home, event("ls"), env=environment) == ("", "", 0)
+        assert not syncing.is_set()
+        assert run_hook(home, event("ls", "PostToolUse"), env=environment) == ("", "", 0)
+        assert syncing.wait(60)
+        with closing(sqlite3.connect(home / "ledger.db")) as reader:
+            kinds = reader.execute("SELECT kind FROM records ORDER BY seq DESC").fetchall()
+        is_locked = locks.claim(home, 0) is None
+        disk_is_done.set()
+
+    assert (kinds[:2], is_locked) == ([("finished",), ("decided",)], True)
+    assert connection.connect(home / "ledger.db").query("PRAGMA synchronous") == [(2,)]

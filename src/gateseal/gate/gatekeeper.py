@@ -307,6 +307,8 @@ class Gatekeeper:
     def finish_call(self, executed: Action, result: Result, caller: Caller) -> Match:
         awaited = repeats.next_awaited(self.home.store, executed, clock.now())
         changed = changes_of(self.home, awaited.decided) if awaited and awaited.is_kept else None
+        if caller.until_answered:  # An outcome releases nothing, so nobody waits for its sync.
+            caller.until_answered.enter_context(self.home.store.syncing_last())
         with self._transaction() as entry:
             return outcomes.seal_report(entry, executed, result, caller.delivery, changed)
 

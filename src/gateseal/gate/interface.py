@@ -5,6 +5,7 @@ An adapter states facts about its caller. What they are worth is for the gate to
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct, field
@@ -81,6 +82,8 @@ class Caller(Struct, frozen=True, kw_only=True):
     """Once it is not present: False if it left knowing its ticket, and so may come back."""
     on_wait: Callable[[str], None] | None = None
     """Told the ticket, when a held call starts to wait."""
+    until_answered: ExitStack | None = None
+    """A service closes it once it has replied, so what the caller need not wait for goes in it."""
 
     delivery: Delivery = Delivery()
     reports_back: bool = False

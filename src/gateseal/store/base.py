@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal
 
 from gateseal.ledger.records import Labels, Record
@@ -41,6 +41,10 @@ class Store(Ledger, WorkingState):
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
         """Everything inside is durable once this returns. It never happens in part."""
+
+    def syncing_last(self) -> AbstractContextManager[None]:
+        """Transactions inside may become durable only at its end. Other writers wait until then."""
+        return nullcontext()
 
     @abstractmethod
     def head(self) -> Record | None: ...

@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from gateseal import locks
 from gateseal.errors import HomeError, Unreachable
+from gateseal.files import sync
 
 LOCK_TIMEOUT_SECONDS = 30
 _MOST_OPEN = 8
@@ -65,6 +66,24 @@ class Connection:
             self.query("PRAGMA synchronous=FULL")
             self.query(write)
             self.query(f"PRAGMA {self._synchronous}")
+
+    @contextmanager
+    def syncing_last(self) -> Iterator[None]:
+        """Commits inside can be read at once and outlive a kill, and are synced at the end.
+
+        The lock is held until then, so that no checkpoint signs what a power cut could take back.
+        """
+        with self.exclusive():
+            self.query("PRAGMA synchronous=NORMAL")
+            try:
+                yield
+                self.query(f"PRAGMA {self._synchronous}")
+                # Closing a descriptor would drop SQLite's locks, but it has none on this file.
+                with open(f"{self._file}-wal", "rb", buffering=0) as wal:
+                    sync(wal.fileno())
+            except BaseException:
+                self.close()  # or later commits would go unsynced
+                raise
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -29,6 +29,9 @@ class SqliteStore(Store):
     def transaction(self) -> AbstractContextManager[None]:
         return self._connection.transaction()
 
+    def syncing_last(self) -> AbstractContextManager[None]:
+        return self._connection.syncing_last()
+
     def locked(self) -> AbstractContextManager[None]:
         """Keeps every other process out, across transactions."""
         return self._connection.exclusive()

@@ -5,9 +5,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from queue import SimpleQueue
 
+from gateseal.errors import HomeError
 from gateseal.gate import wire
 
 _TICK_SECONDS = 2
@@ -22,6 +24,7 @@ class Peer:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._gone = False
+        self.until_answered = ExitStack()
 
     @property
     def process(self) -> int | None:
@@ -56,6 +59,8 @@ class Listener:
         self.last_active = time.monotonic()
         self._handle = handle
         self._clients: set[socket.socket] = set()
+        self._arrivals: SimpleQueue[socket.socket | None] = SimpleQueue()
+        self._idle_threads = threading.Semaphore(0)
         self._stopped = False
         self._socket = socket.socket(socket.AF_UNIX)
         path.unlink(missing_ok=True)
@@ -82,7 +87,10 @@ class Listener:
                     connection.close()
                     continue
                 self._clients.add(connection)
-                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+                self._arrivals.put(connection)
+                if not self._idle_threads.acquire(blocking=False):
+                    threading.Thread(target=self._work, daemon=True).start()
+        self._arrivals.put(None)
         if self._is_reachable():
             self.path.unlink()
 
@@ -105,13 +113,21 @@ class Listener:
         while self._clients and time.monotonic() < deadline:
             time.sleep(0.01)
 
+    def _work(self) -> None:
+        """A thread is used again, since starting one costs as much as judging a call."""
+        while connection := self._arrivals.get():
+            self._serve(connection)
+            self._idle_threads.release()
+        self._arrivals.put(None)  # for the next thread
+
     def _serve(self, connection: socket.socket) -> None:
+        peer = Peer(connection)
         try:
             # Whatever goes wrong, the client gets no reply, and no reply allows nothing.
-            with connection, suppress(OSError, ValueError):
+            with suppress(OSError, ValueError, HomeError), peer.until_answered, connection:
                 connection.settimeout(_CLIENT_SECONDS)
                 verb, _, body = wire.read_frame(connection).partition(b"\0")
-                if (reply := self._handle(verb, body, Peer(connection))) is not None:
+                if (reply := self._handle(verb, body, peer)) is not None:
                     connection.sendall(wire.REPLY + wire.frame(*reply))
         finally:
             self._clients.discard(connection)

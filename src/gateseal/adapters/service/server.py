@@ -43,9 +43,15 @@ class _HookRequest(Struct, frozen=True):
         return cls(nonce, host, policy, {name: value for name, value in pairs if value}, payload)
 
     def answer(
-        self, keeper: Callable[[], GateInterface], caller: Caller, explain: Explain | None = None
+        self,
+        keeper: Callable[[], GateInterface],
+        caller: Caller,
+        peer: Peer,
+        explain: Explain | None = None,
     ) -> Fields:
-        caller = msgspec.structs.replace(caller, delivery=Delivery(self.nonce))
+        caller = msgspec.structs.replace(
+            caller, delivery=Delivery(self.nonce), until_answered=peer.until_answered
+        )
         reply = respond(self.host, self.payload, keeper, caller, explain)
         return b"%d" % reply.code, reply.stdout.encode(), reply.stderr.encode()
 
@@ -75,7 +81,7 @@ def serve(home: Home, *, lock: int | None = None, idle: float | None = IDLE_SECO
             return None
         request = _HookRequest.parse(body)
         caller = _caller_in(request.environment, peer)
-        return request.answer(lambda: keeper(request.policy), caller)
+        return request.answer(lambda: keeper(request.policy), caller, peer)
 
     def wanted() -> bool:
         return idle is None or listener.busy or time.monotonic() - listener.last_active < idle
@@ -110,7 +116,7 @@ def _serving(
         hook = None if caller.sandboxed else peer.process
         watched = msgspec.structs.replace(caller, present=peer.is_present, hook=hook)
         if verb == b"hook":
-            return _HookRequest.parse(body).answer(lambda: keeper, watched, explain)
+            return _HookRequest.parse(body).answer(lambda: keeper, watched, peer, explain)
         if verb == b"keeper":
             watched = msgspec.structs.replace(watched, on_wait=peer.tell_waiting)
             return answer_request(keeper, watched, body)
