@@ -28,7 +28,8 @@ def test_help_lists_each_command_on_one_line_under_its_task(cli):
     assert sorted(defined) == sorted(COMMANDS)
     assert all(load_command(name).name == name for name in COMMANDS)
     assert sorted(listed) == sorted(defined)
-    assert tasks["Get started"].startswith("  demo ")
+    leading = next(iter(tasks.values())).splitlines()
+    assert leading[0].startswith("  demo ") and len(leading) <= 8
     assert cli(expect=2).stdout == shown
 
 

@@ -143,9 +143,10 @@ def test_the_demo_plays_the_whole_loop_and_leaves_nothing(cli, user_home, tmp_pa
     printed = cli("demo").stdout
 
     verdicts = [line.split()[0].rstrip(":") for line in printed.splitlines() if line.strip()]
-    expected = ["allow", "deny", "ask", "allow", "ask", "Verified", "FAILED"]
+    expected = ["allow", "deny", "ask", "allow", "ask", "allow", "Done,", "Verified", "FAILED"]
     assert [word for word in verdicts if word in expected] == expected
     assert "approver are scripted" in printed
+    assert "deleted   drafts/notes.md" in printed and "The only copy." in printed
     assert list(tmp_path.iterdir()) == []
     assert [path.name for path in user_home.iterdir()] == ["project"]
 

@@ -16,32 +16,30 @@ from gateseal.errors import GatesealError
 
 # By task: each command and its line in `--help`.
 _TASKS: Mapping[str, Rows] = {
-    "Get started": [
+    "Most people need only these": [
         ("demo", "Watch the whole loop, in a scratch folder."),
         ("install", "Put the gate in front of an agent, such as Claude Code."),
-        ("uninstall", "Take the gate out of an agent's settings."),
+        ("run", "Launch an agent under the policy, to work unattended."),
+        ("approve", "Read a held action, and sign for it."),
+        ("changes", "List the files that an agent changed."),
+        ("undo", "Put back what an action, a session or a cycle changed."),
+        ("console", "Approve, read the ledger and edit the policy in a browser."),
         ("doctor", "Check that the gate is on, and how much it protects."),
-        ("init", "Make the keys, a policy and an empty ledger."),
     ],
     "Decide what may run": [
         ("check", "Show how a command would be decided, without running it."),
         ("policy", "Write a policy, validate it, and see what it does."),
-        ("run", "Launch an agent under the policy, and record the run."),
         ("mcp", "Gate the tool calls that go to an MCP server."),
     ],
     "Answer held actions": [
         ("pending", "List the actions that wait for a person."),
-        ("approve", "Read a held action, and sign for it."),
         ("reject", "Turn down a held action."),
         ("waiver", "List and revoke answers that cover many actions."),
-        ("console", "Approve, read the ledger and edit the policy in a browser."),
         ("approver", "Choose who may approve."),
     ],
     "See what happened": [
         ("log", "List the latest records."),
         ("show", "Print one record in full."),
-        ("changes", "List the files that an agent changed."),
-        ("undo", "Put back what an action, a session or a cycle changed."),
         ("report", "Sum up a period, and what in it needs a look."),
         ("ingest", "Seal an agent's transcripts, and find calls that ran ungated."),
         ("erase", "Remove commands, paths and messages from records, for good."),
@@ -60,6 +58,8 @@ _TASKS: Mapping[str, Rows] = {
         ("technocore", "Answer commands in a Technocore room."),
     ],
     "Operate": [
+        ("init", "Make the keys, a policy and an empty ledger."),
+        ("uninstall", "Take the gate out of an agent's settings."),
         ("team", "Share one queue and one audit among many machines."),
         ("key", "Show or rotate the keys that sign the ledger."),
         ("identity", "Keep the named keys that sign receipts."),

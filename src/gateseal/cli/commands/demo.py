@@ -1,11 +1,15 @@
 """`gateseal demo`."""
 
+import io
+import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import typer
@@ -17,6 +21,7 @@ from gateseal.approval.grant import SignedGrant
 from gateseal.approval.proof import approver_for, prove
 from gateseal.approval.roster import RosterChange
 from gateseal.approver.enrolment import change_roster
+from gateseal.cli.commands import undo
 from gateseal.cli.output import say
 from gateseal.errors import VerificationError
 from gateseal.gate import Answer, Caller, Gatekeeper, Result
@@ -30,6 +35,7 @@ from gateseal.policy import Decision
 app = typer.Typer()
 
 _RISKY = "cp .env.example .env"
+_NOTES = "The only copy.\n"
 
 
 @app.command()
@@ -61,10 +67,14 @@ def _play(stage: "_Stage") -> None:
     stage.attempt(_RISKY, "allow")
     _step(6, "A replay is refused: the grant was good once.")
     stage.attempt(_RISKY, "ask")
-    _step(7, "The exported ledger verifies, with nothing but the public key.")
+    _step(7, "At night the agent tidies up, and deletes your only notes. Nobody is woken.")
+    stage.attempt("rm -r drafts", "allow", session="night")
+    _step(8, "In the morning you see what changed, and put it back.")
+    stage.undo("night")
+    _step(9, "The exported ledger verifies, with nothing but the public key.")
     export = b"".join(record.as_line() for record in stage.home.store.records())
     stage.verify(export, expect_ok=True)
-    _step(8, "One byte is edited, to make it .ssh/id_ed25518. Verification fails.")
+    _step(10, "One byte is edited, to make it .ssh/id_ed25518. Verification fails.")
     stage.verify(export.replace(b"id_ed25519", b"id_ed25518", 1), expect_ok=False)
 
 
@@ -80,6 +90,9 @@ class _Stage:
         self._project.mkdir()
         (self._project / "README.md").write_text("# Demo\n")
         (self._project / ".env.example").write_text("API_URL=https://example.com\n")
+        self._notes = self._project / "drafts" / "notes.md"
+        self._notes.parent.mkdir()
+        self._notes.write_text(_NOTES)
         self.home = Home(folder / ".gateseal").ensure()
         # With no variables, its holds reach no real desktop.
         self._caller = Caller(user_home=str(folder), cycle=None, environment={})
@@ -88,10 +101,14 @@ class _Stage:
         enrolment = RosterChange("added", approver_for(self._approver.public))
         change_roster(self.home, enrolment, "scripted")
 
-    def attempt(self, command: str, expected: Decision) -> Answer:
+    def attempt(self, command: str, expected: Decision, session: str = "day") -> Answer:
         say(f"   $ {command}")
         action = Action(
-            tool="Bash", input={"command": command}, cwd=str(self._project), principal="demo"
+            tool="Bash",
+            input={"command": command},
+            cwd=str(self._project),
+            principal="demo",
+            session=session,
         )
         answer = self._keeper.admit(action, self._caller)
         if answer.decision != expected:
@@ -123,6 +140,18 @@ class _Stage:
         attention = attest(waiting.proposal, challenge.word, clock.uptime() - shown_at)
         grant = waiting.draft_grant(self._approver.public.did, attention)
         desk.approve(SignedGrant(grant, prove(self._approver, grant.message)))
+
+    def undo(self, session: str) -> None:
+        os.environ["GATESEAL_HOME"] = str(self.home.path)
+        with chdir(self._project), redirect_stdout(io.StringIO()) as shown:
+            say("$ gateseal changes")
+            undo.changes()
+            say(f"$ gateseal undo --session {session} --yes")
+            undo.undo(session=session, yes=True)
+        say(textwrap.indent(shown.getvalue().rstrip(), "   "))
+        if not self._notes.exists():
+            raise VerificationError("The demo's undo did not bring the notes back.")
+        say(f"   $ cat drafts/notes.md\n   {self._notes.read_text().strip()}", colour="green")
 
     def verify(self, export: bytes, *, expect_ok: bool) -> None:
         result = verify(map(parse_line, export.splitlines()), self.home.first_key)
