@@ -7,7 +7,7 @@ from gateseal.approver.waivers import subject_of
 from gateseal.cli.output import say, say_json, say_table, warn
 from gateseal.errors import InputError
 from gateseal.evidence.policy_history.forecast import Forecast, read_transcripts
-from gateseal.evidence.transcripts.files import Transcript, every_transcript
+from gateseal.evidence.transcripts.files import HOSTS, Transcript, every_transcript, transcripts_in
 from gateseal.home import Home
 from gateseal.policy import Policy
 from gateseal.policy.authoring.exceptions import can_append, toml
@@ -20,9 +20,9 @@ def replay_transcripts(
     home: Home, policy: Policy, path: Path | None, since: int | None, as_json: bool
 ) -> None:
     if path and not path.is_dir():
-        files = [path, *_subagents_of(path)]
+        files = [file for each in transcripts_in(path) for file in (each, *_subagents_of(each))]
     elif not (files := every_transcript(path, Path.home(), os.environ)):
-        where = path or "~/.claude/projects, ~/.codex/sessions or ~/.gemini/tmp"
+        where = path or f"the usual folders of {HOSTS}"
         warn(f"There is no transcript in {where}. Name a file or folder after --transcripts.")
     forecast = Forecast(home, policy)
     for complaint in read_transcripts(forecast, files, since):

@@ -76,19 +76,20 @@ def ingest(
 def _ingest_all(home: Home, paths: list[Path] | None, failures: list[str]) -> Iterator["Ingested"]:
     """One transcript that cannot be read must not keep the others from being compared."""
     from gateseal.evidence import transcripts
-    from gateseal.evidence.transcripts.files import NotATranscript
+    from gateseal.evidence.transcripts.files import every_transcript, transcripts_in
+    from gateseal.evidence.transcripts.items import NotATranscript
 
     _ = home.ledger  # a missing home is reported before anything is read
-    named = {path for path in paths or () if not path.is_dir()}
-    files = [
+    named = [file for path in paths or () if not path.is_dir() for file in transcripts_in(path)]
+    files = named + [
         file
-        for path in paths or ()
+        for path in filter(Path.is_dir, paths or ())
         # A parent's transcript lies above those of its subagents, and takes them along.
-        for file in ([path] if path in named else sorted(path.rglob("*.jsonl"), key=_depth))
+        for file in every_transcript(path, Path.home(), os.environ)
     ]
     done: set[str] = set()
     for file in files if paths else transcripts.recent_transcripts(home, Path.home(), os.environ):
-        if str(file) in done or not (file in named or file.is_file()):
+        if str(file) in done:
             continue
         try:
             result = transcripts.ingest(home, file)
@@ -100,10 +101,6 @@ def _ingest_all(home: Home, paths: list[Path] | None, failures: list[str]) -> It
         else:
             done.update(result.files)
             yield result
-
-
-def _depth(path: Path) -> tuple[int, Path]:
-    return len(path.parts), path
 
 
 def _at_session_end(home: Home) -> None:

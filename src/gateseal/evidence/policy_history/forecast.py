@@ -18,8 +18,8 @@ from gateseal.clock import parse_time
 from gateseal.effects import find_project
 from gateseal.errors import GatesealError, InputError
 from gateseal.evidence.policy_history.suggestions import Questions, Suggestion
-from gateseal.evidence.transcripts.files import NotATranscript, Transcript
-from gateseal.evidence.transcripts.items import Call
+from gateseal.evidence.transcripts.files import HOSTS, Transcript
+from gateseal.evidence.transcripts.items import Call, NotATranscript, Reader
 from gateseal.gate import Caller
 from gateseal.gate.judge import Judged, judge, rule_names, surroundings_for
 from gateseal.gate.session import Session
@@ -139,7 +139,7 @@ def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | Non
                 if (input := transcript.reader.input_at_hook(call)) is None:
                     continue
                 try:
-                    action = _action_of(call, input, transcript.reader.host, start)
+                    action = _action_of(call, input, transcript.reader, start)
                     if call.session not in projects:
                         projects[call.session] = find_project(action.cwd, caller.user_home)
                     if not _is_before(call, since):
@@ -149,14 +149,14 @@ def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | Non
             if transcript.unreadable:
                 yield f"{file} has damaged lines, from line {transcript.unreadable[0]}."
         except NotATranscript:
-            yield f"skipped {file}, which is not a transcript of Claude Code, Codex or Gemini CLI."
+            yield f"skipped {file}, which is not a transcript of {HOSTS}."
         except InputError as error:
             yield str(error)
 
 
-def _action_of(call: Call, input: object, host: str, start: str) -> Action:
-    told = {"tool": call.tool, "input": input, "cwd": call.cwd or start}
-    return parse_action(told | {"session": call.session, "principal": host})
+def _action_of(call: Call, input: object, reader: Reader, start: str) -> Action:
+    told = {"tool": reader.tool_at_hook(call), "input": input, "cwd": call.cwd or start}
+    return parse_action(told | {"session": call.session, "principal": reader.host})
 
 
 def _is_before(call: Call, since: int | None) -> bool:

@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 from gateseal import strictjson
 from gateseal.action import Action
+from gateseal.effects.tool_table import HOSTS_TOOLS
 from gateseal.evidence.transcripts.items import Call, object_in, text_in
 from gateseal.home import Home
 from gateseal.ledger.masking import mask, mask_value
+from gateseal.ledger.records import Record
 from gateseal.store.rows import Selection
 from gateseal.text import sha256
 
@@ -30,8 +32,9 @@ class Verdict(NamedTuple):
 class Decisions:
     """What the gate sealed about one session. Each decision accounts for one call at most."""
 
-    def __init__(self, home: Home, session: str) -> None:
-        self._home, self._label = home, mask(session)
+    def __init__(self, home: Home, session: str, *, roughly: bool) -> None:
+        self._home, self._label, self._roughly = home, mask(session), roughly
+        self._name = _gist if roughly else _name
         self._read = 0
         self._released: defaultdict[str, dict[int, None]] = defaultdict(dict)
         self._stopped: defaultdict[str, dict[int, None]] = defaultdict(dict)
@@ -47,17 +50,16 @@ class Decisions:
                 body = self._home.writer.open(record)
                 if kind == "decided":
                     known = self._released if body.data["decision"] == "allow" else self._stopped
-                    known[_name_in(object_in(record.read_detail(), "action"))][body.seq] = None
+                    known[self._name_in(record, "action")][body.seq] = None
                 elif kind == "ungated":
-                    executed = object_in(record.read_detail(), "executed")
-                    self._reports[_name_in(executed)][body.seq] = None
+                    self._reports[self._name_in(record, "executed")][body.seq] = None
                 elif body.data.get("input_changed"):
                     self._changed[body.data["decided"]] = body.seq
         self._read = end
 
     def account_for(self, call: Call, input: Mapping[str, Any]) -> Verdict:
         """`input` is the call's, as a record would keep it."""
-        name = _name(call.call_id, call.tool, input)
+        name = self._name(call.call_id, call.tool, input)
         if call.ran is False and (refused := _take(self._stopped[name])) is not None:
             return Verdict("refused", refused)
         if (released := _take(self._released[name])) is not None:
@@ -76,12 +78,19 @@ class Decisions:
         return Verdict("unknown" if call.ran is None else "not run")
 
     def already_accounted(self, call: Call, input: Mapping[str, Any], verdict: Verdict) -> None:
-        name = _name(call.call_id, call.tool, input)
+        name = self._name(call.call_id, call.tool, input)
         for known in (self._released, self._stopped, self._reports):
             for seq in (verdict.decided, verdict.reported):
                 known.get(name, {}).pop(seq or -1, None)
 
+    def _name_in(self, record: Record, member: str) -> str:
+        action = object_in(record.read_detail(), member)
+        call_id, tool = text_in(action, "call_id"), text_in(action, "tool")
+        return self._name(call_id, tool, object_in(action, "input"))
+
     def _is_as_judged(self, seq: int, call: Call, input: Mapping[str, Any]) -> bool:
+        if self._roughly:
+            return True
         record = self._home.store.record(seq)
         action = object_in(record.read_detail() if record else {}, "action")
         cwd, judged = text_in(action, "cwd"), object_in(action, "input")
@@ -105,8 +114,19 @@ def _take(records: dict[int, None]) -> int | None:
     return seq
 
 
-def _name_in(action: Mapping[str, Any]) -> str:
-    return _name(text_in(action, "call_id"), text_in(action, "tool"), object_in(action, "input"))
+def _gist(call_id: str, tool: str, input: Mapping[str, Any]) -> str:
+    """What a call is about, in whichever form it is told."""
+    if tool.startswith("MCP:"):
+        return (
+            "MCP"  # A transcript joins the server's name to the tool's, and a hook leaves it out.
+        )
+    path = os.path.basename(text_in(input, "file_path") or text_in(input, "path"))
+    match job := HOSTS_TOOLS.get(tool, tool):
+        case "shell":
+            return f"{job} {text_in(input, 'command')}"
+        case "read" | "write" | "delete":
+            return f"{job} {path}"
+    return job
 
 
 def _name(call_id: str, tool: str, input: Mapping[str, Any]) -> str:

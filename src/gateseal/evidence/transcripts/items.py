@@ -10,14 +10,23 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from gateseal import strictjson
+from gateseal import clock, strictjson
 from gateseal.action import standard_tool_name
+from gateseal.errors import InputError
+from gateseal.files import MB, read_bytes
 
 Line = Mapping[str, Any]
 TextKind = Literal["prompt", "reasoning", "reply"]
 
+LARGEST_PIECE = 64 * MB
+"""Of what is parsed at once: a line, a database's row, or a file that is one document."""
+
 _LONGEST_NAME = 1024
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class NotATranscript(InputError):
+    """A file in no format that is read here."""
 
 
 class Item(Struct, kw_only=True):
@@ -52,6 +61,8 @@ class Call(Item, kw_only=True):
     output: str | None = None
     harmless: bool = False
     """The host has no hook for it, and it changes nothing on this machine by itself."""
+    is_approximate: bool = False
+    """Its hook was given it in another form, so only its command or its file can be compared."""
 
 
 class Reader(ABC):
@@ -67,8 +78,9 @@ class Reader(ABC):
         self._prompt: str | None = None
 
     @staticmethod
-    @abstractmethod
-    def recognises(line: Line) -> bool: ...
+    def recognises(line: Line) -> bool:
+        """For a reader of JSON lines: whether this is one of its host's."""
+        return False
 
     @abstractmethod
     def read(self, line: Line, number: int) -> Iterator[Item]: ...
@@ -76,6 +88,9 @@ class Reader(ABC):
     @abstractmethod
     def subagents(self) -> list[Path]:
         """The transcripts of the agents that this one started. Ask after reading."""
+
+    def tool_at_hook(self, call: Call) -> str:
+        return call.tool
 
     def input_at_hook(self, call: Call) -> dict[str, Any] | None:
         """As nearly as the transcript tells. None if no hook would have seen the call."""
@@ -115,6 +130,16 @@ class Reader(ABC):
 
 
 def parse_object(text: str) -> Line | None:
+    value = _parse(text)
+    return value if isinstance(value, dict) else None
+
+
+def read_document(path: Path) -> Any:
+    data = read_bytes(path, "the transcript", LARGEST_PIECE)
+    return _parse(data.decode(json.detect_encoding(data[:4]), errors="replace"))
+
+
+def _parse(text: str) -> object:
     """Not strictly: hosts cut output in the middle of a character, and nothing is decided here."""
     with suppress(ValueError, RecursionError):
         value = json.loads(text, parse_constant=str)
@@ -122,9 +147,15 @@ def parse_object(text: str) -> Line | None:
             strictjson.check_depth(value)
         if _SURROGATE.search(text):
             value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        if isinstance(value, dict):
-            return value
+        return value
     return None
+
+
+def time_in(members: Line, name: str) -> str:
+    """A member that is either text, or milliseconds."""
+    value = members.get(name)
+    is_a_moment = isinstance(value, int | float) and 0 <= value < 10**14
+    return clock.format_time(int(members[name])) if is_a_moment else text_in(members, name)
 
 
 def text_in(members: Line, name: str) -> str:
@@ -144,7 +175,8 @@ def objects_in(members: Line, name: str) -> list[Line]:
 
 def count_in(members: Line, name: str) -> int:
     value = members.get(name)
-    return value if type(value) is int and 0 <= value < 10**12 else 0
+    is_a_count = type(value) in (int, float) and 0 <= members[name] < 10**12
+    return int(members[name]) if is_a_count else 0
 
 
 def prose_in(members: Line, name: str) -> str:

@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateseal.evidence.transcripts.comparison import Decisions, Verdict
-from gateseal.evidence.transcripts.files import NotATranscript, Transcript
-from gateseal.evidence.transcripts.items import Call, Item, Text, Usage
+from gateseal.evidence.transcripts.files import Transcript
+from gateseal.evidence.transcripts.items import Call, Item, NotATranscript, Text, Usage
 from gateseal.files import MB
 from gateseal.home import Home
 from gateseal.ledger.details import LONGEST_KEPT, describe_input, digest, excerpt, summarise_input
@@ -74,7 +74,7 @@ def ingest(home: Home, path: Path, *, ended: bool = False) -> Ingested:
     sealer = _Sealer(home, result)
     for transcript in waiting:
         result.files.append(str(transcript.path))
-        abandoned = time.time() - transcript.path.stat().st_mtime > _ABANDONED_SECONDS
+        abandoned = time.time() - transcript.changed > _ABANDONED_SECONDS
         for batch in _batches(result.host, transcript.items(ended=ended or abandoned)):
             sealer.seal(batch)
         result.session = result.session or excerpt(transcript.reader.session, 200)
@@ -98,8 +98,10 @@ class _Sealer:
         self._met: set[int] = set()
 
     def seal(self, batch: list[_Draft]) -> None:
-        for session in {draft.item.session for draft in batch if isinstance(draft.item, Call)}:
-            self._decisions.setdefault(session, Decisions(self._home, session)).catch_up()
+        calls = {draft.item.session: draft.item for draft in batch if isinstance(draft.item, Call)}
+        for session, call in calls.items():
+            decisions = Decisions(self._home, session, roughly=call.is_approximate)
+            self._decisions.setdefault(session, decisions).catch_up()
         # Looking for an item and sealing it are one transaction, so two at once seal it once.
         with self._home.writer.entry() as entry:
             for draft in batch:
