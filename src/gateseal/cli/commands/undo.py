@@ -40,7 +40,7 @@ _CycleOption = Annotated[
 ]
 _PathsOption = Annotated[
     list[Path] | None,
-    typer.Option("--path", metavar="PATH", help="Only this file or folder. It can be repeated."),
+    typer.Option("--path", metavar="PATH", help="Only this file or folder."),
 ]
 _UnpinnedOption = Annotated[
     bool, typer.Option("--unpinned", help="Also what changed while no call was known to run.")
