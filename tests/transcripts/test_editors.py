@@ -76,10 +76,10 @@ def test_clines_real_sessions_are_found_and_sealed_once(cli, sessions):
     assert texts() == [("prompt", "Begin now.")] * 2
     assert calls() == [
         ("run_commands", "not run", True),
-        ("editor", "not run", True),
+        ("Edit", "not run", True),
         ("mcp:my-b/echo-it", "ungated", False),
         ("run_commands", "ungated", True),
-        ("editor", "ungated", False),
+        ("Edit", "ungated", False),
         ("submit_and_exit", "exempt", False),
     ]
     assert {each["model"] for each in sealed("call")} == {"scripted"}
@@ -91,8 +91,6 @@ def test_clines_real_sessions_are_found_and_sealed_once(cli, sessions):
     "input",
     [
         {"commands": ["ls", FORCE_PUSH]},
-        {"commands": ["ls", {"command": "git", "args": FORCE_PUSH.split()[1:]}]},
-        {"commands": {"command": FORCE_PUSH}},
         {"cmd": FORCE_PUSH},
         [FORCE_PUSH],
         FORCE_PUSH,

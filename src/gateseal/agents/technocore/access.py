@@ -9,11 +9,12 @@ from pathlib import Path
 
 from gateseal.errors import InputError, PolicyError
 from gateseal.files import KB, describe_size
+from gateseal.keys.signing import NOT_SHOWN
 from gateseal.policy import PolicySource, Ruling
 from gateseal.policy.formats import capabilities
 from gateseal.policy.formats.capabilities import Capabilities, Pseudonyms
 from gateseal.policy.syntax.document import parse
-from gateseal.text import decode, shorten
+from gateseal.text import decode
 
 Access = Callable[[], PolicySource]
 """The policy as it stands now. Raises `PolicyError`, and no earlier copy stands in."""
@@ -40,7 +41,7 @@ def any_signed(base: str) -> Access:
 def allowlist(base: str, dids: Sequence[str], names: Pseudonyms) -> Access:
     for did in dids:
         if not capabilities.is_did(did):
-            raise InputError(f'"{shorten(did, 19)}" is not a DID. Give the whole did:key:z6Mk...')
+            raise InputError(f"That is not a DID. {NOT_SHOWN} Give the whole did:key:z6Mk...")
     source = _over(base, capabilities.allowlist_rules(dids, names))
     return lambda: source
 

@@ -4,11 +4,9 @@ Each is one JSON document, which Cline writes again whole as it grows.
 """
 
 import re
-import shlex
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from gateseal.evidence.transcripts.items import (
     Call,
@@ -26,24 +24,9 @@ from gateseal.evidence.transcripts.items import (
     time_in,
 )
 
-_JUDGED_AS = {
-    **dict.fromkeys(("run_commands", "execute_command"), "Bash"),
-    **dict.fromkeys(("read_files", "read_file"), "Read"),
-    **dict.fromkeys(("editor", "replace_in_file"), "Edit"),
-    **dict.fromkeys(("search_codebase", "search_files"), "Grep"),
-    **dict.fromkeys(("list_files", "list_code_definition_names"), "LS"),
-    **dict.fromkeys(("fetch_web_content", "web_fetch", "browser_action"), "WebFetch"),
-    "write_to_file": "Write",
-    "apply_patch": "apply_patch",
-}
-_ONLY_TALK = ("submit_and_exit", "ask_question", "attempt_completion")
-
 
 class _Cline(Reader):
     host = "cline"
-
-    def tool_at_hook(self, call: Call) -> str:
-        return _JUDGED_AS.get(call.tool, call.tool)
 
     def _beside(self, name: str) -> Line:
         """Another file of the conversation. A list comes as `messages`."""
@@ -54,6 +37,16 @@ class _Cline(Reader):
 
 # A session: `ID.messages.json`, in version 1 of the contract that Cline publishes.
 
+_HOOKS_NAMES = {
+    "editor": "Edit",
+    "read_files": "Read",
+    "search_codebase": "Grep",
+    "fetch_web_content": "WebFetch",
+    "ask_question": "ask_user",
+    "skills": "activate_skill",
+}
+_BARE_INPUTS = {"run_commands": "commands", "read_files": "files", "apply_patch": "input"}
+_NEVER_RAISE = ("run_commands", "apply_patch", "Edit", "Read", "Grep", "WebFetch")
 _USER_INPUT = re.compile(r"\A<user_input\b[^>]{0,200}>|</user_input>\Z")
 _NOT_STARTED = re.compile(r"was not approved|is disabled|blocked by|Invalid input|Unknown tool")
 
@@ -61,9 +54,10 @@ _NOT_STARTED = re.compile(r"was not approved|is disabled|blocked by|Invalid inpu
 class ClineSessionReader(_Cline):
     def __init__(self, path: Path, document: Line) -> None:
         super().__init__(path)
-        self.session = text_in(document, "sessionId")
         self.cwd = text_in(self._beside(f"{path.parent.name}.json"), "cwd")
         self._is_lead = document.get("agent", "lead") == "lead"
+        # A subagent's hooks give the first session, in whose folder it is.
+        self.session = text_in(document, "sessionId") if self._is_lead else path.parent.name
 
     def subagents(self) -> list[Path]:
         is_in_its_folder = self._is_lead and self.path.parent.name == self.session
@@ -81,16 +75,6 @@ class ClineSessionReader(_Cline):
             if call := self.waiting.pop(text_in(result, "tool_use_id"), None):
                 yield _concluded(call, result)
 
-    def input_at_hook(self, call: Call) -> dict[str, Any] | None:
-        """Cline takes one command or path, or a list of them, in several shapes."""
-        told = call.input.get("commands", call.input.get("input", call.input))
-        if call.tool == "run_commands":
-            entries = told if isinstance(told, list) else [told]
-            return {"command": "\n".join(map(_as_script, entries))}
-        if call.tool == "read_files" and "input" in call.input:
-            return {"paths": told}
-        return super().input_at_hook(call)
-
     def _assistant(self, key: str, message: Line) -> Iterator[Item]:
         self.model = text_in(object_in(message, "modelInfo"), "id") or self.model
         for index, block in enumerate(objects_in(message, "content")):
@@ -98,10 +82,9 @@ class ClineSessionReader(_Cline):
             yield from self.text("reply", f"{key} {index}", text_in(block, "text"))
             if block.get("type") == "tool_use":
                 call_id, tool = text_in(block, "id") or f"{key} {index}", text_in(block, "name")
-                # An MCP tool is SERVER__TOOL.
-                call = self.call(call_id, "mcp__" * ("__" in tool) + tool, block.get("input"))
+                call = self.call(call_id, *_at_hook(tool, block.get("input")))
                 call.key += f" in {key}"  # Some models number their calls afresh in each turn.
-                call.harmless = tool in _ONLY_TALK
+                call.harmless = tool in ("submit_and_exit", "ask_question")
                 if unanswered := self.waiting.get(call_id):
                     yield unanswered
                 self.waiting[call_id] = call
@@ -115,13 +98,14 @@ class ClineSessionReader(_Cline):
             )
 
 
-def _as_script(entry: object) -> str:
-    match entry:
-        case {"command": str(program), "args": [_, *_] as arguments}:
-            return shlex.join([program, *map(str, arguments)])
-        case {"command": str(script)} | {"cmd": str(script)}:
-            return script
-    return as_output(entry)
+def _at_hook(tool: str, given: object) -> tuple[str, object]:
+    """As `hosts/cline.py` tells a call to the gate, so that the two can be compared."""
+    if isinstance(given, str | list) and tool in _BARE_INPUTS:
+        given = {_BARE_INPUTS[tool]: given}
+    match tool, given:
+        case "run_commands", {"commands": [str(command)] | str(command), **others} if not others:
+            given = {"command": command}
+    return f"mcp__{tool}" if "__" in tool else _HOOKS_NAMES.get(tool, tool), given
 
 
 def _concluded(call: Call, result: Line) -> Call:
@@ -129,8 +113,8 @@ def _concluded(call: Call, result: Line) -> Call:
     parts = objects_in(result, "content") or [parse_object(call.output) or {}]
     is_error = result.get("is_error") is True
     call.failed = is_error or any(part.get("success") is False for part in parts)
-    # Cline's own tools report a failure as `success`, so an error means that one never started.
-    call.ran = not (is_error and (call.tool in _JUDGED_AS or _NOT_STARTED.search(call.output)))
+    # These report a failure as `success`, so an error means that one never started.
+    call.ran = not (is_error and (call.tool in _NEVER_RAISE or _NOT_STARTED.search(call.output)))
     return call
 
 
@@ -147,6 +131,14 @@ _SHOWN_TOOLS = {
     "searchFiles": "search_files",
     "webFetch": "web_fetch",
     "webSearch": "web_search",
+}
+_JUDGED_AS = {
+    "execute_command": "Bash",
+    "write_to_file": "Write",
+    "replace_in_file": "Edit",
+    "list_files": "LS",
+    "list_code_definition_names": "LS",
+    "browser_action": "WebFetch",
 }
 _SIGNS_OF_RUNNING = ("command_output", "mcp_server_response", "browser_action_result")
 _NEXT_STEP = ("api_req_started", "completion_result")
@@ -169,6 +161,9 @@ class ClineTaskReader(_Cline):
 
     def subagents(self) -> list[Path]:
         return []
+
+    def tool_at_hook(self, call: Call) -> str:
+        return _JUDGED_AS.get(call.tool, call.tool)
 
     def read(self, line: Line, number: int) -> Iterator[Item]:
         if line.get("partial") is True:
