@@ -92,6 +92,7 @@ def test_the_documented_loop_does_a_nights_work(cli, user_home, project, name):
     decisions = [each["data"]["decision"] for each in (launch, model, *calls)]
     assert decisions == ["allow"] * 7 + ["ask", "deny", "allow", "allow"], cli("log").stdout
     cli("verify")
+    assert "127.0.0.1" not in cli("undo", "--cycle", launch["seq"], "--dry-run", "--force").stdout
 
 
 @pytest.mark.parametrize("name", ["claude", "codex"])

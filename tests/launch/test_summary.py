@@ -26,12 +26,17 @@ print("asked"); sys.stdin.read()
 """
 
 
+def test_the_summary_says_to_enrol_if_nobody_can_answer_yet(cli, engine):
+    engine.does(CALLS.format(commands=["git push -f"]))
+    assert "gateseal approver add NAME" in cli("run", "--", *engine.argv).stderr
+
+
 def test_a_held_call_fails_the_run_only_if_asked_and_unanswered(cli, engine, approver):
     commands = ["ls", "git push -f", "git push -f", *["cat ~/.ssh/id_rsa # \x1b[2J"] * 2]
     engine.does(CALLS.format(commands=commands))
     said = cli("run", "--", *engine.argv).stderr
     [ticket] = re.findall(r"To answer: gateseal approve (\w+)", said)
-    assert ticket == approver.next_ticket()
+    assert ticket == approver.next_ticket() and "approver add" not in said
     assert "ran      1 call (1 Bash)" in said and "(2 times)" in said and "\x1b" not in said
     assert cli("run", "--fail-on-held", "--quiet", "--", *engine.argv, expect=4).stderr == ""
 

@@ -49,12 +49,14 @@ def enrol(
 
 def offer_first_enrolment(home: Home) -> None:
     """For `init` and `install`. Until this is done, whoever enrols first becomes the approver."""
-    if home.roster().approvers:
-        return
-    if is_interactive():
+    if is_interactive() and not home.roster().approvers:
         say("Risky actions will wait for your signature. Choose a passphrase that no agent knows.")
         enrol(home, _login_name(), "added", None, tries=3)
-    else:
+    warn_if_nobody_can_approve(home)
+
+
+def warn_if_nobody_can_approve(home: Home) -> None:
+    if not home.roster().approvers:
         warn(
             "Warning: nobody can approve held actions yet. "
             "In your own terminal, run `gateseal approver add NAME`."

@@ -14,6 +14,8 @@ PRIVATE_ADDRESS = "network.private"
 """Marks a sandbox's connection to this machine or its own network, which a rule has to name."""
 CONNECT_TOOL = "gateseal:connect"
 """The tool of the calls that an isolated run's proxy makes."""
+ENGINE = "engine"
+"""What such a call is `named_by`, if it goes to the agent's own model."""
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):

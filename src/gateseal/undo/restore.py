@@ -11,9 +11,10 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateseal import clock
+from gateseal.effects.model import CONNECT_TOOL, ENGINE
 from gateseal.errors import GatesealError, HomeError
 from gateseal.ledger.details import excerpt
 from gateseal.ledger.erasure import spans_of
@@ -262,7 +263,8 @@ class Plan:
                 choice.session is not None or body.seq in (*spans, choice.seq) or cycle in spans
             )
             if is_meant and body.data.get("decision") == "allow":
-                effects = record.read_detail().get("effects", ())
+                detail = record.read_detail()
+                effects = () if _is_to_the_model(detail) else detail.get("effects", ())
                 words = dict.fromkeys(filter(None, map(_lasting, effects)))
                 gaps = spans[body.seq].scope.gaps if body.seq in spans else []
                 found += (f"record {body.seq}: {each}" for each in (*words, *gaps))
@@ -314,6 +316,12 @@ class Plan:
                 f"`gateseal undo {seq}` to take back the part that was done."
             )
         return seq
+
+
+def _is_to_the_model(detail: dict[str, Any]) -> bool:
+    """Every cycle talks to its model, so saying that would only bury the rest."""
+    action = detail.get("action", {})
+    return (action.get("tool"), action.get("input", {}).get("named_by")) == (CONNECT_TOOL, ENGINE)
 
 
 def _lasting(effect: dict[str, object]) -> str | None:

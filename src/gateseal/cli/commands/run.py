@@ -111,6 +111,10 @@ def run(
         )
         for label, line in lines:
             warn(visible(f"  {label:<9}{line}"))
+        if cycle.summary.held:
+            from gateseal.cli.approver_keys import warn_if_nobody_can_approve
+
+            warn_if_nobody_can_approve(Home(home))
     if cycle.ending.stopped_by == signal.SIGINT:
         _end_as_interrupted()
     if fail_on_held and cycle.summary and cycle.summary.held:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gateseal.action import Action
 from gateseal.effects.connections import Connection
-from gateseal.effects.model import CONNECT_TOOL
+from gateseal.effects.model import CONNECT_TOOL, ENGINE
 from gateseal.errors import GatesealError
 from gateseal.gate import Answer, Caller, Gatekeeper, Result
 from gateseal.gate.messages import describe_fault, faulted
@@ -25,7 +25,6 @@ _PATIENCE_SECONDS = 25
 """Many clients give up after 30, and would never hear of the ticket. A push waits for longer."""
 _READING = (None, "GET", "HEAD", "OPTIONS")
 _MOST_TOLD, _MOST_HOSTS_SEALED = 5, 1000
-ENGINE = "engine"
 STOPPED = "The proxy stopped"
 
 Present = Callable[[], bool]

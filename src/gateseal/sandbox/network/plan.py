@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateseal.addresses import is_loopback
+from gateseal.effects.model import ENGINE
 from gateseal.home import ISOLATED_FOLDER
 from gateseal.hosts.base import Endpoint
 from gateseal.ledger.masking import is_secret_variable
 from gateseal.policy.settings import Settings
 from gateseal.sandbox.boundary import CannotIsolate
-from gateseal.sandbox.network.admission import ENGINE
 from gateseal.sandbox.network.credentials import Credential
 from gateseal.sandbox.network.outbound import Company
 from gateseal.sandbox.network.protocols import OWN_NAMES, Origin, Place, Refusal, split_url
