@@ -85,7 +85,7 @@ def main() -> None:
     for name, client in clients.items():
         call, start_up = times[name] * 1000, client.start_up * 1000
         print(f"{name:14} {call:6.2f} ms a call {start_up:6.0f} ms to start")
-    report("Gateseal / minimal relay", times["Gateseal"] / times["minimal relay"], at_most=3)
+    report("Gateseal / minimal relay", times["Gateseal"] / times["minimal relay"], at_most=2.2)
     if shugo:
         report("Gateseal / Shugo", times["Gateseal"] / times["Shugo"], at_most=0.5)
 

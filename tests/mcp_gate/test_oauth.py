@@ -63,7 +63,7 @@ def test_a_person_signs_in_once_and_the_proxy_renews(shop, mcp, connect, approve
     assert "Its sign-in has ended" in error_of(client.call("whoami"))
     assert client.close() == other.close() == 0
     assert sorted(shop.ran) == ["drop_table", "whoami", "whoami"]
-    assert story(cli).count("succeeded") == 3 and story(cli)[-2:] == ["allow", "abandoned"]
+    assert [story(cli).count(each) for each in ("allow", "succeeded", "abandoned")] == [4, 3, 1]
 
 
 def test_more_access_takes_a_person_and_signing_out_revokes(shop, mcp, connect, gate_home):

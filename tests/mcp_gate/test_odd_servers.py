@@ -9,7 +9,7 @@ import pytest
 
 from gateseal.home import Home
 from support import GATESEAL, forks
-from support.mcp import STATELESS, StdioClient, request, story, text_of, ticket_in
+from support.mcp import STATELESS, StdioClient, eventually, request, story, text_of, ticket_in
 from support.mcp_wired import Wired
 
 SERVER = """
@@ -184,3 +184,13 @@ def test_an_empty_cursor_is_followed_but_not_for_ever(second_page, decision):
 
     assert sum(b"tools/list" in line for line in proxy.forwarded) == 2
     assert proxy.close()[0] == decision
+
+
+def test_each_outcome_is_sealed_though_no_decision_follows_it(cli):
+    proxy = Wired()
+    for count, ids in ((2, [1, 2]), (3, [3])):
+        for id in ids:
+            proxy.client_says(request(id, "tools/call", name="echo"))
+            proxy.server_says({"jsonrpc": "2.0", "id": id, "result": {"content": []}})
+        eventually(lambda count=count: story(cli) == ["allow", "succeeded"] * count)
+    proxy.close()

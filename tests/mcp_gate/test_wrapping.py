@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import tomllib
 
 import pytest
@@ -11,6 +12,8 @@ from gateseal.errors import InputError
 from gateseal.hosts.jsontext import without_comments
 from gateseal.mcp.host_config import unwrap_servers, wrap_servers
 from gateseal.text import decode
+from support import REPOSITORY
+from support.hosts import RealHost
 from support.mcp import StdioClient, text_of
 
 JSON = """{
@@ -236,3 +239,28 @@ def test_installed_entries_run_through_the_gate(user_home, server, http_server, 
     assert decided[-2:] == ["mcp:local/echo", "mcp:remote/echo"]
     assert http_server.headers_of("tools/call")[0]["x-key"] == "k-1"
     assert file.read_text() == text
+
+
+BEHIND_A_PROXY = """
+import os, pathlib, subprocess, sys
+sys.path.insert(0, sys.argv[1])
+from support.mcp import HttpServer
+
+proxy = HttpServer(pathlib.Path.cwd())  # it answers for any address
+os.environ |= {"HTTP_PROXY": proxy.url.removesuffix("/mcp"), "NO_PROXY": "127.0.0.1"}
+sys.exit(subprocess.call(sys.argv[2:]))
+"""
+
+
+def test_the_real_codex_still_reaches_a_wrapped_server_through_its_proxy(user_home, cli):
+    host = RealHost("codex", user_home)
+    with (user_home / ".codex/config.toml").open("a") as file:
+        file.write('[mcp_servers.docs]\nurl = "http://docs.invalid/mcp?key=1"\nrequired = true\n')
+    host.gateseal("install", "codex", "--mcp")
+
+    wrapper = (sys.executable, "-c", BEHIND_A_PROXY, REPOSITORY / "tests")
+    run = host.run([host.mcp("docs", "echo", {})], wrapper=wrapper)
+
+    assert "ran echo" in str(run.told), run.stderr
+    actions = [r["detail"]["action"] for r in cli.records() if r["kind"] == "decided"]
+    assert (actions[-1]["tool"], actions[-1]["principal"]) == ("mcp:docs/echo", "mcp")

@@ -32,12 +32,32 @@ class Outcomes:
     def __init__(self, keeper: GateInterface) -> None:
         self._keeper = keeper
         self._due, self._closed = threading.Event(), threading.Event()
+        self._deadline: float | None = None
+        """For the oldest outcome that no decision has taken along."""
         self._first = threading.Lock()
         self._flushing = threading.Lock()
 
     def add(self, decided: int, action: Action, result: Result) -> None:
         with _complaining():
             self._keeper.finish_soon(decided, action, result)
+        self._flush_soon()
+
+    def with_decision(self, action: Action, caller: Caller) -> Answer:
+        """Admit a call. That seals all that waits, which then needs no sync of its own."""
+        self._deadline = None
+        try:
+            return self._keeper.admit(action, caller)
+        except BaseException:
+            self._flush_soon()
+            raise
+
+    def close(self) -> None:
+        self._closed.set()
+        self._due.set()
+        self._flush()
+
+    def _flush_soon(self) -> None:
+        self._deadline = self._deadline or time.monotonic() + _FLUSH_SECONDS
         if self._closed.is_set():
             self._flush()
         elif not self._due.is_set():
@@ -45,17 +65,16 @@ class Outcomes:
             if self._first.acquire(blocking=False):
                 threading.Thread(target=self._flush_when_due, daemon=True).start()
 
-    def close(self) -> None:
-        self._closed.set()
-        self._due.set()
-        self._flush()
-
     def _flush_when_due(self) -> None:
-        while self._due.wait() and not self._closed.wait(_FLUSH_SECONDS):
-            self._due.clear()
-            self._flush()
-            if self._closed.is_set():
+        while not self._closed.is_set() and self._due.wait():
+            if self._closed.wait((self._deadline or 0) - time.monotonic()):
                 return
+            self._due.clear()
+            if (deadline := self._deadline) and deadline > time.monotonic():
+                self._due.set()
+            elif deadline:
+                self._deadline = None
+                self._flush()
 
     def _flush(self) -> None:
         # With the lock, closing waits for an outcome that the other thread is in the middle of.
@@ -110,9 +129,9 @@ class Calls:
         self.catalogue = Catalogue()
         self._keeper = keeper
         self._name = name
-        self._caller = structs.replace(
-            caller or Caller(), patience=patience, delivery=Delivery(stop="second")
-        )
+        # A copy, since each call looks up a score of variables, and os.environ is slow to ask.
+        caller = caller or Caller(environment=dict(os.environ))
+        self._caller = structs.replace(caller, patience=patience, delivery=Delivery(stop="second"))
         self._cwd = os.getcwd()
         self._session = f"mcp-{os.urandom(8).hex()}"
         self._lock = threading.Lock()
@@ -157,7 +176,7 @@ class Calls:
         )
         if carried := _carried_over(request):
             return self._admit_round(action, caller, carried)
-        return _released(action, self._keeper.admit(action, caller))
+        return _released(action, self._outcomes.with_decision(action, caller))
 
     def refuse(self, fault: Exception, request: Message | None = None) -> str:
         """Seal the refusal of what could not be judged. Returns what to tell the agent."""
@@ -251,7 +270,7 @@ class Calls:
         evidence = Evidence("mcp", " and ".join(carried), sha256(strictjson.dumps(carried)), note)
         action = structs.replace(action, evidence=(evidence,))
         delivery = Delivery(round=Round(first.answer.seq, first.rounds + 1) if first else None)
-        answer = self._keeper.admit(action, structs.replace(caller, delivery=delivery))
+        answer = self._outcomes.with_decision(action, structs.replace(caller, delivery=delivery))
         if first is None or answer.seq != first.answer.seq:
             return _released(action, answer)
         first.rounds += 1

@@ -46,35 +46,23 @@ _ID_FIRST = re.compile(rb"[\s\[]*\{\s*(?:%b\s*,\s*)?%b\s*," % (_VERSION, _ID))
 _ID_LAST = re.compile(rb",\s*%b\s*(?:,\s*%b\s*)?\}\s*$" % (_ID, _VERSION))
 
 
-class Message(Struct, frozen=True):
-    """A request, a notification or a response."""
+class Message:
+    """A request, a notification or a response. What every step asks about is worked out once."""
 
-    body: Mapping[str, Any]
+    __slots__ = ("body", "id", "is_gated", "is_request", "method", "params")
 
-    @property
-    def id(self) -> Id | None:
-        return as_id(self.body.get("id"))
-
-    @property
-    def method(self) -> str | None:
-        method = self.body.get("method")
-        return method if isinstance(method, str) else None
-
-    @property
-    def is_request(self) -> bool:
-        return self.method is not None and self.id is not None
+    def __init__(self, body: Mapping[str, Any]) -> None:
+        method = body.get("method")
+        self.body = body
+        self.id = as_id(body.get("id"))
+        self.method = method if isinstance(method, str) else None
+        self.params = members(body.get("params"))
+        self.is_request = self.method is not None and self.id is not None
+        self.is_gated = self.method in (CALL, READ)
 
     @property
     def is_reply(self) -> bool:
         return "method" not in self.body and ("result" in self.body or "error" in self.body)
-
-    @property
-    def is_gated(self) -> bool:
-        return self.method in (CALL, READ)
-
-    @property
-    def params(self) -> Mapping[str, Any]:
-        return members(self.body.get("params"))
 
     @property
     def result(self) -> Mapping[str, Any]:
@@ -203,7 +191,7 @@ def _check_call(message: Message) -> None:
 def _check_spelling(keys: Iterable[str], known: Mapping[str, str]) -> None:
     """Go's decoder, among others, takes `Method` for `method`."""
     for key in keys:
-        if (name := known.get(_folded(key), key)) != key:
+        if (name := known.get(key) or known.get(_folded(key), key)) != key:
             raise InputError(f"The key {_quoted(key)} could be taken for {_quoted(name)}.")
 
 

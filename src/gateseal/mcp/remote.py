@@ -33,12 +33,12 @@ if TYPE_CHECKING:
 class Refused(Exception):
     """An HTTP error that is not a JSON-RPC reply."""
 
-    def __init__(self, answer: httpx.Response, body: bytes, account: Account) -> None:
+    def __init__(self, answer: httpx.Response, body: bytes, account: Account | None = None) -> None:
         code = answer.status_code
         advice = excerpt(body[:2000].decode(errors="replace"), 200)
         if code in (401, 403):
             advice = "Give the proxy its credentials with --header-from or --bearer-from."
-            if code == 401:
+            if code == 401 and account:
                 advice += f" If it uses OAuth, a person has to run `{account.command()}`."
         elif answer.is_redirect:
             advice = "Redirects are not followed, so give --url the final address."
