@@ -89,10 +89,21 @@ def test_a_sign_in_that_fails_says_why_and_keeps_nothing(shop, mcp, cli, http_se
         for url, cause in (
             (closed.url, "--bearer-from"),
             (http_server.url, "failed"),
+            (closed.url.replace("//", "//me@"), "no user name"),
             ("x", "URL"),
         ):
             assert cause in cli("mcp", "--sign-in", "--url", url, expect=2).stderr
     assert not list(gate_home.glob("keys/mcp/*"))
+
+
+def test_a_damaged_file_of_tokens_is_named_and_can_be_replaced(shop, mcp, connect, gate_home):
+    mcp("--sign-in")
+    [store] = gate_home.glob("keys/mcp/*/*.sqlite3")
+    store.write_text("junk" * 100)
+
+    assert "--sign-out" in error_of(connect(to=["--url", shop.url], opened=False).open())
+    assert "not revoked" in mcp("--sign-out").stdout
+    mcp("--sign-in")
 
 
 def test_install_wraps_a_server_once_it_is_signed_in(shop, cli, user_home):

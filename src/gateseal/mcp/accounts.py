@@ -13,6 +13,7 @@ from msgspec import Struct
 from gateseal import strictjson
 from gateseal.errors import InputError
 from gateseal.files import KB, read_bytes, write_atomically
+from gateseal.home import Home
 from gateseal.text import sha256
 
 # Under `keys`, which no policy lets an agent read, and which an isolated run does not see.
@@ -55,9 +56,9 @@ class Account(NamedTuple):
     def command(self, *more: str, shows_url: bool = False) -> str:
         """The one that signs in. A URL may hold a key, so models and the ledger do not get it."""
         url = self.url if shows_url else "URL"
-        return shlex.join(
-            ["gateseal", "mcp", "--sign-in", "--name", self.name, "--url", url, *more]
-        )
+        home = () if self.home == Home().path else ("--home", str(self.home))
+        options = ("--sign-in", "--name", self.name, "--url", url, *more, *home)
+        return shlex.join(("gateseal", "mcp", *options))
 
 
 def signed_in(home: Path) -> Iterator[Account]:

@@ -5,6 +5,7 @@ The proxy never opens a browser, since an agent decides when it runs and what it
 
 import asyncio
 import shutil
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -107,4 +108,9 @@ def _explaining(what: str) -> Iterator[None]:
         ) from None
     except OAuthError as error:
         cause = excerpt(str(error), 300).rstrip(".")
+        if isinstance(error.__cause__, sqlite3.DatabaseError):
+            raise InputError(
+                f"{what}: its tokens' file cannot be used ({error.__cause__}). "
+                "Use --sign-out, and then sign in again."
+            ) from None
         raise InputError(f"{what}: {cause}. Check the server's address, and try again.") from None

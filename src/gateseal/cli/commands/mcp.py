@@ -135,16 +135,19 @@ def mcp(
 
 
 def _sign_in(account: "Account", scopes: list[str]) -> None:
+    from gateseal.addresses import is_loopback
     from gateseal.home import Home
     from gateseal.mcp.remote import parse_url
 
     with needing("mcp"):
         from gateseal.mcp import oauth
 
-    host = parse_url(account.url).host
+    url = parse_url(account.url)
+    if url.userinfo or not (url.scheme == "https" or is_loopback(url.host)):
+        raise InputError("To sign in, give an https or loopback URL, with no user name in it.")
     Home(account.home).ensure()
     oauth.sign_in(account, scopes)
-    say(f"Signed in to {host}, for the MCP server {account.name}.")
+    say(f"Signed in to {url.host}, for the MCP server {account.name}.")
     say("Next: `gateseal install HOST --mcp`, or start the proxy with the same --name and --url.")
 
 
