@@ -1,4 +1,7 @@
+import re
+
 from gateseal.effects import RISKS
+from gateseal.effects.programs import entries
 from gateseal.effects.programs.dispatch import model
 from gateseal.effects.programs.entries import ROLES, entry_for, sections
 from support import REPOSITORY
@@ -25,14 +28,20 @@ def test_no_entry_faults_on_missing_or_unknown_arguments():
             assert not any("failed with" in effect.note for effect in found), (program, arguments)
 
 
-def test_the_manual_explains_every_risk_and_role():
+def test_the_manual_explains_every_risk():
     manual = (REPOSITORY / "docs/effects.md").read_text()
 
     assert [
-        name
-        for name in (*RISKS, *ROLES)
-        if f"`{name}`" not in manual and not name.startswith("launch.")
+        name for name in RISKS if f"`{name}`" not in manual and not name.startswith("launch.")
     ] == []
+
+
+def test_the_notation_explains_every_statement_and_role():
+    terms = " ".join(
+        re.findall(r"(?m)^ {4}(\S.*?)(?:  |$)", entries.__doc__.split("Statements:")[1])
+    )
+
+    assert {*ROLES, *entries.STATEMENTS, *entries.SWITCHES} <= set(re.findall(r"[\w-]+", terms))
 
 
 def test_of_gateseals_own_commands_an_agent_may_run_only_those_that_change_nothing():

@@ -1,6 +1,69 @@
-"""Reading catalog/*.txt, whose notation is explained in docs/effects.md.
+"""Reading catalog/*.txt, which says what each program does with its arguments.
 
 An entry is compiled when its program is first met, so a new process pays only for what it uses.
+This one says that `-n` takes a word and `-f` a file to read, and what four subcommands do:
+
+    [widgetctl wctl]
+    text -n --namespace; read -f --file; folder -C
+    list|show -> plain
+    export -> operands text write
+    delete|purge !--local -> risk infrastructure it deletes widgets
+    exec -> operands text command
+
+A heading names the programs. Each line has statements, separated by `;`, and may start with a
+condition and `->`. An indented line continues the one before it. `--help` and `--dry-run` cancel
+an entry's risks.
+
+Conditions:
+
+    a|b*                  The next operand is one of these. `...` skips any number of operands,
+                          and `END` allows no more.
+    -f|--force, --mode=w* The option is given, with such a value.
+    !-f, !word            The option is not given; no operand is this word.
+
+Statements:
+
+    ROLE OPTIONS          These options take a value, which has that role.
+    flags OPTIONS         These take no value.
+    attached OPTIONS      These take one only in the same word: `-i.bak`.
+    pairs OPTIONS         These take a name before their value: `--arg NAME VALUE`.
+    operands ROLES        The operands' roles, after the subcommand. `ROLE...` repeats. The last
+                          such line that holds wins.
+    risk NAME [WHY]       The run carries this risk.
+    rehearsal             It carries none of them.
+    plain                 These effects are all that it does, so it is not `opaque`.
+    recursive             It goes into folders.
+    reaches               It uses the network.
+    elsewhere             It runs its command in a container.
+    searches              It searches the folder that it runs in. `unless-piped` may follow.
+    reads, writes, deletes, loads PATHS
+                          It touches paths that it is not handed.
+    vendor                Subcommands that the entry does not list are judged by their names.
+    issuers HOSTS         It prints a token. Its `credentials` risk stands only if that goes
+                          anywhere but to these hosts.
+    prints WHAT           Its output is `lines` of its input, `files`, a `name`, a `download`,
+                          shell `setup`, `private`, `unknown` or `nothing`.
+    ordered               Options end at the first operand.
+    long-options          `-abc` is one option.
+    abbreviates           `--rec` is `--recursive`.
+    plus-options          `+stable` is an option.
+    model MODULE.FUNCTION Python in this package works out the rest. A new module is also named
+                          in dispatch.py.
+
+Roles:
+
+    text                  Data.
+    read, write, delete   A path.
+    tree, edit            A folder that is read whole; a path that is both read and written.
+    searched              A path that is read. With `recursive`, only the files that `--include`
+                          or `--glob` names.
+    mention, output       Read, or written, if it looks like a path. `mention` is the default.
+    load                  A file of variables that goes into the environment.
+    folder                Where the program runs.
+    command               The start of another command line.
+    shell, script         Shell code; a file of code.
+    sql, sqlfile          A query; a file of them.
+    url, send             An address; a path that is uploaded.
 """
 
 import os
