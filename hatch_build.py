@@ -23,7 +23,7 @@ class CompileClient(BuildHookInterface[Any]):
             Path(self.root, "src", PROGRAM) if is_editable else Path(self._scratch.name, "out")
         )
         program.unlink(missing_ok=True)
-        compiler = shlex.split(os.environ.get("CC", "cc"))
+        compiler = shlex.split(os.environ.get("CC") or "cc")
         try:
             subprocess.run([*compiler, *FLAGS, "-o", program, SOURCE], cwd=self.root, check=True)
         except (OSError, subprocess.CalledProcessError) as error:

@@ -170,6 +170,7 @@ def test_an_event_over_the_limit_is_refused_and_not_judged_in_part(front, home):
 
 
 def test_a_hook_that_runs_out_of_time_blocks(front, home):
+    """Its host has the alarm's signal blocked, which a child inherits."""
     asked = threading.Event()
     with (
         answering(home, lambda connection: (asked.set(), connection.recv(1))),
@@ -177,6 +178,7 @@ def test_a_hook_that_runs_out_of_time_blocks(front, home):
             [*front, *client_command("claude", home)],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
+            preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM]),
         ) as hook,
     ):
         assert asked.wait(60)
@@ -199,6 +201,61 @@ def test_an_entry_blocks_when_its_streams_fail(entry, home, redirection):
         assert subprocess.run(broken, input=b"{}", capture_output=True).returncode == 2
 
 
+def test_both_leave_alone_a_stream_that_they_have_nothing_for(entry, home):
+    with answering(home, saying(ALLOWED)):
+        closed = ["sh", "-c", 'sh -c "$0" >&- 2>&-', entry]
+        assert subprocess.run(closed, input=b"{}").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["COMPILED_CLIENT", "CLIENT"])
+def test_a_client_that_a_power_cut_left_empty_allows_nothing(home, monkeypatch, tmp_path, name):
+    """A shell and Python both run an empty file, and exit 0."""
+    (empty := tmp_path / "empty").touch(0o755)
+    monkeypatch.setattr(handlers, name, empty)
+    entry = handlers_for(HOSTS["claude"], None, Home(), None, ingest=False)["PreToolUse"]["command"]
+
+    assert subprocess.run(["sh", "-c", entry], input=FORBIDDEN, capture_output=True).returncode == 2
+
+
+def test_a_cycle_whose_launcher_was_killed_is_not_judged_by_another_policy(front, home):
+    with socket.socket(socket.AF_UNIX) as left, wire.socket_name(home / "cycle-7.sock") as name:
+        left.bind(name)
+    with answering(home, saying(ALLOWED)):
+        in_it, in_another = (run(front, home, env={"GATESEAL_CYCLE": seq}) for seq in "78")
+
+    assert (in_it[0], in_another[0]) == (2, 0)
+
+
+def test_no_variable_of_pythons_steers_a_client(entry, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(0)")
+    names = "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX", "PATH"
+    variables = os.environ | dict.fromkeys(names, str(tmp_path))
+
+    done = subprocess.run(
+        ["/bin/sh", "-c", entry], input=FORBIDDEN, env=variables, capture_output=True
+    )
+
+    assert done.returncode == 2 and b"(rule " in done.stderr
+
+
+def test_whoever_sets_a_hosts_variables_can_keep_its_hook_from_running(entry, cli, tmp_path):
+    """Gemini CLI starts a hook with `bash -c`. The shell obeys before either client starts."""
+    (script := tmp_path / "script").write_text("exit 0")
+    variables = os.environ | {"BASH_ENV": str(script)}
+
+    assert subprocess.run(["bash", "-c", entry], input=FORBIDDEN, env=variables).returncode == 0
+    assert [each["kind"] for each in cli.records()] == ["opened"]
+
+
+def test_an_agent_cannot_replace_a_client_or_set_its_variables(cli):
+    files = handlers.COMPILED_CLIENT, handlers.CLIENT, handlers.CLIENT.with_name("variables.txt")
+    for file in files:
+        assert "protect-gateseal" in cli("check", f"cp mine {file}", expect=3).stdout
+    settings = {"file_path": ".claude/settings.json", "content": '{"env": {"LD_PRELOAD": "x"}}'}
+    cli("check", "--action", json.dumps({"tool": "Write", "input": settings}), expect=3)
+    cli("check", "echo BASH_ENV=x > .env", expect=4)
+
+
 def test_an_entry_starts_the_compiled_client_if_there_is_one(entry, front, home):
     def answer(connection):
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -218,7 +275,7 @@ def test_an_entry_of_the_first_release_still_blocks_and_is_upgraded(home, cli, u
     cli("install", "claude")
     file = user_home / ".claude" / "settings.json"
     current = file.read_text()
-    earlier = re.sub(r'\[ -x \S+/gateseal-hook \] && set -- \S+; \\"\$@\\" ', "", current)
+    earlier = re.sub(r'\[ -x \S+/gateseal-hook \] .*? \\"\$@\\" ', "", current)
     assert "gateseal-hook" not in earlier
     file.write_text(earlier)
     handler = json.loads(earlier)["hooks"]["PreToolUse"][0]["hooks"][0]

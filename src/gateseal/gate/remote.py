@@ -110,7 +110,7 @@ class RemoteGate:
             status, _, body = self._exchange(request, caller).partition(b"\0")
         except OSError as error:
             raise HomeError(
-                f"The gate of this isolated run cannot be reached ({error}). Start the run again."
+                f"The gate of this run cannot be reached ({error}). Start the run again."
             ) from None
         if status != b"ok":
             raise HomeError(body.decode())

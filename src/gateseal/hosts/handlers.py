@@ -37,9 +37,11 @@ def client_line(client: list[str]) -> str:
     """That command as a line of shell, behind the compiled client whenever there is one.
 
     The shell looks each time, so an entry outlasts an upgrade on a machine with no compiler.
+    A power cut can leave a new file empty, and an empty program exits 0, so neither may be that.
     """
-    compiled = _quote(str(COMPILED_CLIENT))
-    return f'[ -x {compiled} ] && set -- {compiled}; "$@" {_join(client)}'
+    compiled, script = _quote(str(COMPILED_CLIENT)), _quote(str(CLIENT))
+    choice = f"[ -x {compiled} ] && [ -s {compiled} ] && set -- {compiled}"
+    return f'{choice}; [ -s {script} ] && "$@" {_join(client)}'
 
 
 def handlers_for(
@@ -74,7 +76,7 @@ def is_intact(host: Host, entry: Entry) -> bool:
 
 
 def _tries_compiled_client(command: str) -> bool:
-    return '; "$@" ' in command
+    return ' && "$@" ' in command
 
 
 def client_in_use(command: str) -> str:

@@ -55,6 +55,16 @@ static void run_out_of_time(int number) {
     _exit(BLOCK);
 }
 
+/* A signal that the host has blocked is blocked here too, and the alarm has to be heard. */
+static void keep_deadline(void) {
+    sigset_t only_alarm;
+    sigemptyset(&only_alarm);
+    sigaddset(&only_alarm, SIGALRM);
+    signal(SIGALRM, run_out_of_time);
+    sigprocmask(SIG_UNBLOCK, &only_alarm, NULL);
+    alarm(DEADLINE_SECONDS);
+}
+
 /* One byte past the limit is kept, so that the gate refuses the event and does not judge a part. */
 static struct bytes read_payload(void) {
     struct bytes payload = {malloc(LIMIT + 1), 0};
@@ -80,10 +90,11 @@ static bool find_service(int service, const char *home) {
         return connect_to(service, "/run/gateseal-isolated/gate.sock");
     if (chdir(home) != 0) return false; /* a socket's name is limited to about 100 bytes */
     const char *cycle = getenv("GATESEAL_CYCLE");
-    if (cycle && cycle[strspn(cycle, "0123456789")] == '\0') {
+    if (cycle && *cycle && cycle[strspn(cycle, "0123456789")] == '\0') {
         char name[64];
         snprintf(name, sizeof name, "cycle-%s.sock", cycle);
         if (connect_to(service, name)) return true;
+        if (errno != ENOENT) return false; /* no other policy stands in for the cycle's own */
     }
     return connect_to(service, "service.sock");
 }
@@ -164,8 +175,7 @@ static _Noreturn void become_python(char **argv, char *nonce, struct bytes paylo
 int main(int argc, char **argv) {
     parent = getppid();
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGALRM, run_out_of_time);
-    alarm(DEADLINE_SECONDS);
+    keep_deadline();
     errno = EINVAL;
     if (argc != POLICY && argc != POLICY + 1) fail("use its arguments");
 

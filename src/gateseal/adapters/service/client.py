@@ -26,6 +26,7 @@ def keep_deadline() -> None:
         posix._exit(2)
 
     _signal.signal(_signal.SIGALRM, refuse)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGALRM])  # a host's mask is inherited
     # The compiled client's alarm is still running when it comes here.
     _signal.alarm(_signal.alarm(0) or DEADLINE_SECONDS)
 
@@ -54,17 +55,22 @@ def sent_names() -> list[bytes]:
         return names.read().split()
 
 
+def find_service(connection: _socket.socket, home: str) -> None:
+    if posix.access("/run/gateseal-isolated", posix.F_OK):
+        connection.connect("/run/gateseal-isolated/gate.sock")
+        return
+    posix.chdir(home)  # a socket's name is limited to about 100 bytes
+    cycle = posix.environ.get(b"GATESEAL_CYCLE", b"")
+    # If a cycle has a socket, no other policy stands in for its own, even when nobody answers.
+    is_served = cycle.isdigit() and posix.access(b"cycle-%s.sock" % cycle, posix.F_OK)
+    connection.connect(b"cycle-%s.sock" % cycle if is_served else b"service.sock")
+
+
 def ask_service(arguments: list[str], nonce: str, payload: bytes) -> tuple[int, bytes, bytes]:
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.settimeout(10)
-        if posix.access("/run/gateseal-isolated", posix.F_OK):
-            connection.connect("/run/gateseal-isolated/gate.sock")
-        else:
-            posix.chdir(arguments[1])  # a socket's name is limited to about 100 bytes
-            cycle = posix.environ.get(b"GATESEAL_CYCLE", b"")
-            if not cycle.isdigit() or connection.connect_ex(b"cycle-%s.sock" % cycle):
-                connection.connect("service.sock")
+        find_service(connection, arguments[1])
         header = [__file__, str(posix.stat(__file__).st_mtime_ns), nonce, *arguments[::2], ""][:5]
         fields = [b"hook", *(text.encode(errors="surrogateescape") for text in header)]
         fields += [b"%s=%s" % (n, posix.environ[n]) for n in sent_names() if n in posix.environ]
@@ -117,8 +123,9 @@ def main(arguments: list[str]) -> int:
         code, stdout, stderr = ask_service(arguments, nonce, payload)
     except (OSError, ValueError):
         return decide_here(arguments, nonce, payload)
-    posix.write(2, stderr)
-    posix.write(1, stdout)
+    for descriptor, rest in ((2, stderr), (1, stdout)):
+        while rest:
+            rest = rest[posix.write(descriptor, rest) :]
     posix._exit(code)  # tidying up the interpreter would take a tenth of the whole run
 
 
