@@ -23,7 +23,7 @@ from msgspec import Struct
 
 from gateseal import clock, extras
 from gateseal.errors import GatesealError
-from gateseal.files import write_atomically
+from gateseal.files import MB, write_atomically
 from gateseal.policy.settings import NotifySettings, scheme_of
 
 _TIMEOUT_SECONDS = 30
@@ -32,6 +32,8 @@ _TITLE = "Gateseal is holding a call"
 _MOST_RULES = 5
 # An agent can choose a tool's name or a folder's, and they end up in an argument or a chat message.
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w:./-]|^-")
+# A chat service makes a link of an address, and fetches it, which would carry data past the proxy.
+_MAKES_AN_ADDRESS = re.compile(r"\.|//+")
 _PLACEHOLDER = re.compile(r"\{(ticket|tool|link|project|machine|rule|text)\}")
 _APPLESCRIPT = """on run argv
 display notification (item 2 of argv) with title (item 1 of argv)
@@ -69,6 +71,7 @@ def notice_of(
         notice["link"] = f"{settings.console.rstrip('/')}/#ticket={ticket}"
         then = f"Read it: {notice['link']}"
     where = f"in {folder} on {machine}" if folder else f"on {machine}"
+    tool = _MAKES_AN_ADDRESS.sub("_", tool)
     return notice | {"text": f"Gateseal is holding a call to {tool} {where} (rule {rule}). {then}"}
 
 
@@ -197,11 +200,15 @@ def _run(command: list[str], input: bytes) -> None:
 
 
 def _to_webhook(url: str, notice: Notice) -> None:
-    import httpx
+    from gateseal.http_client import Client, NoReply
 
-    with httpx.stream("POST", url, json=notice, timeout=_TIMEOUT_SECONDS) as reply:
-        if not reply.is_success:
-            raise _NotSent(f"It answered with status {reply.status_code}.")
+    client = Client(trust_environment=True)
+    try:
+        reply = client.request("POST", url, seconds=_TIMEOUT_SECONDS, limit=MB, json=notice)
+    except NoReply as why:
+        raise _NotSent(f"It {why}.") from None
+    if not 200 <= reply.status < 300:
+        raise _NotSent(f"It answered with status {reply.status}.")
 
 
 def _to_apprise(url: str, notice: Notice) -> None:

@@ -15,7 +15,9 @@ from gateseal import Gate, Held, notices
 from gateseal.adapters.service.lifecycle import socket_of, start_service
 from gateseal.home import Home
 from gateseal.hosts.handlers import client_command
+from gateseal.policy import PolicySource
 from gateseal.policy.settings import NotifySettings
+from gateseal.web.errands import Errands
 from gateseal.web.studio import Save, Studio
 from support.desktop import desktop
 
@@ -121,8 +123,44 @@ def test_without_the_extra_the_failure_says_how_to_install_it(approver, monkeypa
     assert "needs the `notify` extra" in cause
 
 
+@pytest.mark.parametrize("url", ["http://{0}/{1}", "http://{0}?key={1}", "http://{1}@{0}"])
+def test_a_webhooks_url_stays_secret(approver, server, cli, url):
+    address, heard = server
+    hold(approver, f'webhook = "{url.format(address, SECRET)}"')
+    heard.get(timeout=60)
+
+    for command in (["export"], ["policy", "show"], ["policy", "show", "--json"]):
+        printed = cli(*command).stdout
+        assert "http://[masked]" in printed and SECRET not in printed
+
+
+def test_a_webhook_that_is_down_is_reported_with_the_cause(approver):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        settings = NotifySettings(webhook=f"http://127.0.0.1:{closed.getsockname()[1]}/{SECRET}")
+        [cause] = notices.send(notices.Job(settings, {}, str(approver.home.path))).values()
+    assert "refused" in cause and SECRET not in cause
+
+
 @pytest.mark.parametrize(
-    "line", ['urls = ["a://{0}", 1]', 'urls = ["a://{0}]', 'url = "a://{0}"', "urls = a://{0}"]
+    ("tool", "told"),
+    [
+        ("https://example.com/data", "https:_example_com/data"),
+        ("data.example.com", "data_example_com"),
+        ("mcp:forge/merge", "mcp:forge/merge"),
+    ],
+)
+def test_a_tools_name_puts_no_link_in_a_notice(tool, told):
+    notice = notices.notice_of(NotifySettings(), "0", tool, None, ["a-rule"])
+    assert f" to {told} on " in notice["text"] and notice["tool"] == tool
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *('urls = ["a://{0}", 1]', 'urls = ["a://{0}]', 'url = "a://{0}"', "urls = a://{0}"),
+        *('webhook = "example.com/{0}"', 'webhook = ["https://{0}"]'),
+    ],
 )
 def test_a_mistake_beside_a_url_does_not_quote_it(approver, cli, line):
     approver.home.policy_file.write_text(f'extends = "coding"\n[notify]\n{line.format(SECRET)}\n')
@@ -130,13 +168,15 @@ def test_a_mistake_beside_a_url_does_not_quote_it(approver, cli, line):
 
 
 def test_a_save_in_the_console_seals_no_url_and_hides_no_rule(approver, cli):
-    studio = Studio(approver.home, approver.home.policy_file)
+    file = approver.home.policy_file
+    studio = Studio(approver.home, file, Errands(approver.desk, PolicySource(file)))
 
     def shown(text):
         ticket = studio.save(Save(text, studio.open()["base"]))["ticket"]
         return approver.desk.fetch(ticket).proposal.text
 
     assert "ntfy://[masked-1]" in shown(f'extends = "coding"\nnotify.urls = "ntfy://{SECRET}"\n')
+    assert "https://[masked-1]" in shown(f'notify.webhook = "https://example.com/{SECRET}"\n')
     assert SECRET not in cli("export").stdout
     rule = 'rules.publish.unless.input.url = "x://*"'
     assert rule in shown(f'extends = "coding"\nnotify.urls = "x://*"\n{rule}\n')

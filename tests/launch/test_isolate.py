@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -10,11 +11,12 @@ from contextlib import ExitStack, chdir
 import pexpect
 import pytest
 
+from gateseal.hosts.handlers import CLIENT, COMPILED_CLIENT, client_command
 from gateseal.sandbox import starter
 from support import GATESEAL, does_not_apply
 from support.desktop import desktop
 from support.hosts import Sandbox
-from support.launch import TRY_EACH, put
+from support.launch import TRY_EACH, eventually, put
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("isolation")]
 
@@ -355,3 +357,39 @@ def test_a_call_that_is_held_inside_shows_on_the_desktop_outside(
         monkeypatch.setenv("DBUS_SESSION_BUS_ADDRESS", address)
         ticket = cli("run", "--isolate", "--", *engine.argv).stdout.strip()
         assert shown.get(timeout=60)[1].endswith(f"(rule publish). Run: gateseal approve {ticket}")
+
+
+def test_the_compiled_client_is_answered_inside_and_cannot_be_replaced(
+    works, cli, approver, gate_home, project
+):
+    if not COMPILED_CLIENT.exists():
+        pytest.skip("Gateseal was installed without a C compiler")
+    # With no Python to fall back on, an answer can only be the compiled client's.
+    hook = shlex.join([str(COMPILED_CLIENT), "/absent", *client_command("claude", gate_home)[1:]])
+    for name, command in (("harmless", "ls"), ("risky", "sudo ls")):
+        event = {"cwd": str(project), "tool_name": "Bash", "tool_input": {"command": command}}
+        put(project / name, json.dumps(event))
+    files = COMPILED_CLIENT, CLIENT.with_name("variables.txt"), CLIENT.parent
+    forbidden = [f"{hook} < risky", *(f"test -w {each}" for each in files)]
+    forbidden += ["rm /run/gateseal-isolated/gate.sock", "mv /run/gateseal-isolated /run/moved"]
+
+    assert works(f"{hook} < harmless", *forbidden) == [f"{hook} < harmless"]
+    decided = [each["data"] for each in cli.records() if each["kind"] == "decided"]
+    assert [each["decision"] for each in decided if each.get("cycle")] == ["allow", "ask"]
+
+
+def test_a_notify_command_is_not_looked_for_where_the_engine_can_write(
+    works, approver, policy, project, user_home, monkeypatch
+):
+    """A project's virtual environment, once activated, comes first on the PATH."""
+    told = user_home / "told"
+    put(user_home / "bin/tell", f"#!/bin/sh\necho by the user > {told}").chmod(0o755)
+    put(project / "planted", f"#!/bin/sh\necho by the engine > {told}").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project}/.venv/bin:{os.environ['PATH']}")
+    hold = "from gateseal import Gate; Gate().enforce('Bash', {'command': 'npm publish'})"
+    steps = ["mkdir -p .venv/bin && cp planted .venv/bin/tell", f'! {sys.executable} -c "{hold}"']
+
+    assert works(*steps, options=("--policy", policy(notify={"command": ["tell"]}))) == steps
+
+    eventually(lambda: told.exists() and told.read_text())
+    assert told.read_text() == "by the user\n"

@@ -93,7 +93,7 @@ def test_one_mistake_in_a_rule_draws_one_message(line, message):
         ("version = 2\nnew = 1", "version: it is written for a newer Gateseal, and this one reads"),
         ("approval.budget = 1001", 'approval.budget: "1001" will not do. It must be at most 1000.'),
         ("approval.budget = true", "approval.budget: expected a whole number, found true or false"),
-        ("notify.webhook = 'ftp://a'", 'notify.webhook: "ftp://a" will not do. It must match ^ht'),
+        ("notify.webhook = 'ftp://a'", "notify.webhook: this value will not do. It must start"),
         ("rules.a = 1\n[[exceptions]]\nrule = 'a'\nunless.tool = 'x'", "rules.a: expected a table"),
         ("[rules.default]\ndecision = 'ask'", 'rules.default: "default" cannot be a rule\'s name.'),
         ("[rules.launch]\ndecision = 'ask'", "rules.launch: this name belongs to the [launch]"),

@@ -56,7 +56,14 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
         Meta(description="A program and its arguments, with {ticket}, {text} and the like."),
     ] = ()
     webhook: (
-        Annotated[str, Meta(pattern="^https?://", description="A URL that is sent a JSON POST.")]
+        Annotated[
+            str,
+            Meta(
+                pattern="^https?://",
+                description="A URL that is sent a JSON POST.",
+                extra={"must": "start with https:// or http://", "is_secret": True},
+            ),
+        ]
         | None
     ) = None
     console: (
@@ -73,7 +80,6 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
         Annotated[bool, Meta(description="Whether to notify the desktop. Yes, without a command.")]
         | None
     ) = None
-    # These have no pattern, since the complaint about a mismatch would quote the secret.
     urls: Annotated[
         str | tuple[str, ...], Meta(description="Apprise URLs, for Slack, ntfy, mail and others.")
     ] = ()
@@ -81,6 +87,10 @@ class NotifySettings(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def url_list(self) -> tuple[str, ...]:
         return (self.urls,) if isinstance(self.urls, str) else self.urls
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (*self.url_list, *filter(None, [self.webhook]))
 
 
 def scheme_of(url: str) -> str:
@@ -252,5 +262,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     anchor: AnchorSettings = AnchorSettings()
 
     def without_secrets(self) -> "Settings":
-        urls = tuple(f"{scheme_of(url)}://[masked]" for url in self.notify.url_list)
-        return replace(self, notify=replace(self.notify, urls=urls))
+        def masked(url: str) -> str:
+            return f"{scheme_of(url)}://[masked]"
+
+        notify = self.notify
+        urls, webhook = (
+            tuple(map(masked, notify.url_list)),
+            notify.webhook and masked(notify.webhook),
+        )
+        return replace(self, notify=replace(notify, urls=urls, webhook=webhook))

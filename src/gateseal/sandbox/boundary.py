@@ -65,6 +65,11 @@ class Boundary:
         is_written = self.access(target := real(path)) == "write"
         return is_written or target.is_relative_to(self.layers) or bool(self.replaceable_link(path))
 
+    def safe_search_path(self, path: str) -> str:
+        """A list such as PATH, less each place where an engine could leave a program."""
+        places = filter(os.path.isabs, path.split(os.pathsep))
+        return os.pathsep.join(each for each in places if not self.is_engines(Path(each)))
+
     def replaceable_link(self, path: Path) -> Path | None:
         """A link on the way that an earlier run could have pointed anywhere."""
         return next((link for link in links_on_the_way(path) if self._is_in_writable(link)), None)

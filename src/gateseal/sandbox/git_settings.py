@@ -61,8 +61,7 @@ class Git:
 
     def __init__(self, boundary: Boundary, environment: Mapping[str, str]) -> None:
         self._boundary = boundary
-        folders = filter(os.path.isabs, environment.get("PATH", os.defpath).split(os.pathsep))
-        search = os.pathsep.join(each for each in folders if not boundary.is_engines(Path(each)))
+        search = boundary.safe_search_path(environment.get("PATH", os.defpath))
         found = shutil.which("git", path=search)
         self.program = None if found is None or boundary.is_engines(Path(found)) else found
         kept = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from gateseal.action import Action
 from gateseal.adapters.service import serving_cycle
+from gateseal.effects.relocations import USUAL_PLACES
 from gateseal.errors import GatesealError, InputError
 from gateseal.files import describe_size
 from gateseal.gate import Answer, Caller, GateInterface, Gatekeeper, Result, is_isolated, open_gate
@@ -93,7 +94,9 @@ class Launcher:
         except CannotIsolate as fault:
             return Cycle(self._keeper.refuse(fault, action))
         caller = Caller(
-            for_a_host=True, on_wait=lambda ticket: self._tell(f"waiting for approval of {ticket}.")
+            environment=self._environment_outside(),
+            for_a_host=True,
+            on_wait=lambda ticket: self._tell(f"waiting for approval of {ticket}."),
         )
         answer = self._keeper.admit(action, caller)
         if answer.decision != "allow":
@@ -163,9 +166,19 @@ class Launcher:
         if any(boundary.access(real(file).parent) == "write" for file in policy.files):
             source = PolicySource(policy)
         keeper = Gatekeeper(self._gate.home, source, project=self._request.project, cycle=seq)
-        caller = Caller(temporary=None, password=brought.password)
+        environment = self._environment_outside()
+        caller = Caller(temporary=None, environment=environment, password=brought.password)
         with self._sandbox.running(keeper, caller, seq, brought.shown) as confinement:
             yield confinement
+
+    def _environment_outside(self) -> dict[str, str]:
+        """A notify command runs in no sandbox, so it must find no code that an engine wrote."""
+        environment = dict(os.environ)
+        if self._sandbox:
+            for name, value in os.environ.items():
+                if name.endswith("PATH") and name not in USUAL_PLACES:
+                    environment[name] = self._sandbox.plan.boundary.safe_search_path(value)
+        return environment
 
     def _serving_unconfined(self, seq: int, caller: Caller) -> AbstractContextManager[None]:
         """A policy that brings the hook, or answers prompts, has to be the one that judges."""

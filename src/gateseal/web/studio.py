@@ -168,7 +168,7 @@ class Studio:
         for text in texts:
             with suppress(PolicyError):
                 policies[text] = self._load(text, Loader())
-        urls = [url for each in policies.values() for url in each.settings.notify.url_list]
+        urls = [url for each in policies.values() for url in each.settings.notify.secrets]
 
         def hidden(text: str) -> str:
             shown = text

@@ -45,9 +45,11 @@ def _sift(document: Document, place: Place, value: Any, shape: Any) -> Any:
     """The value less its wrong members, or `_WRONG` if it cannot do without them."""
     kinds = msgspec.inspect
     if isinstance(shape, kinds.Metadata):
-        must = (shape.extra or {}).get("must")  # words for a pattern that is too long to read
+        extra = shape.extra or {}
+        must = extra.get("must")  # words for a pattern that is too long to read
         if must and _is_instance(value, shape) and _broken_bound(value, shape.type):
-            document.report(place, f"{quoted(value)} will not do", f"It must {must}.")
+            named = "this value" if extra.get("is_secret") else quoted(value)
+            document.report(place, f"{named} will not do", f"It must {must}.")
             return _WRONG
         return _sift(document, place, value, shape.type)
     if isinstance(shape, kinds.UnionType):
