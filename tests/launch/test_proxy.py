@@ -6,7 +6,7 @@ import socket
 import subprocess
 import threading
 import zlib
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from hypothesis import given
@@ -24,7 +24,7 @@ from gateseal.sandbox.network.credentials import Credential, Scrubber
 from gateseal.sandbox.network.outbound import Outbound
 from gateseal.sandbox.network.plan import NetworkPlan
 from gateseal.sandbox.network.proxy import Proxy
-from gateseal.sandbox.network.pushes import Push
+from gateseal.sandbox.network.pushes import MOST_AT_ONCE, Push
 from support.launch import put
 from support.ledgers import verified
 
@@ -169,6 +169,20 @@ def test_a_limit_counts_every_connection(project):
 def test_a_bad_request_is_refused_in_words_and_opens_nothing(stubbed, request_, status):
     assert stubbed.ask(request_).startswith(b"HTTP/1.1 %d Gateseal" % status)
     assert stubbed.looked_up == stubbed.connected == []
+
+
+def test_only_a_few_pushes_are_held_in_memory_at_once(stubbed):
+    head = b"POST http://github.com/a/git-receive-pack HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n"
+    with ExitStack() as unfinished:
+        for _ in range(MOST_AT_ONCE):
+            client, served = socket.socketpair()
+            thread = threading.Thread(target=stubbed.proxy.serve, args=(served,))
+            thread.start()
+            unfinished.callback(thread.join)
+            unfinished.enter_context(client).sendall(head + b"Expect: 100-continue\r\n\r\n")
+            assert client.recv(12) == b"HTTP/1.1 100"
+        assert stubbed.ask(head + b"\r\nno").startswith(b"HTTP/1.1 503 Gateseal")
+    assert stubbed.ask(head + b"\r\nno").startswith(b"HTTP/1.1 400 Gateseal")
 
 
 def test_socks_carries_no_udp(stubbed):

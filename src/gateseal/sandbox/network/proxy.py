@@ -12,7 +12,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import h11
 from msgspec.structs import replace
@@ -61,6 +61,7 @@ class Proxy:
         self.scrubber = Scrubber(plan.credentials)
         self._streams: set[socket.socket] = set()
         self._is_closed = False
+        self._pushes = threading.Semaphore(pushes.MOST_AT_ONCE)
 
     def serve(self, stream: socket.socket, place: Place | None = None) -> None:
         """`place` is where it leads, if it came to a port that was brought in."""
@@ -79,6 +80,17 @@ class Proxy:
         if self._is_closed:
             raise ConnectionAbortedError
         return stream
+
+    @contextmanager
+    def room_for(self, request: Request) -> Iterator[None]:
+        """Only a push is held in memory, so only pushes are counted."""
+        with ExitStack() as stack:
+            if pushes.is_push(request):
+                if not self._pushes.acquire(blocking=False):
+                    most = pushes.MOST_AT_ONCE
+                    raise Refusal(503, f"Gateseal passes on {most} pushes at once. Try again.")
+                stack.callback(self._pushes.release)
+            yield
 
     def close(self) -> None:
         self._is_closed = True
@@ -134,7 +146,8 @@ class _Client:
                     self._tunnel(client, head)
                     return
                 self._stream.settimeout(_IDLE_SECONDS)
-                self._exchange(client, Request.read(head, within))
+                with self._proxy.room_for(request := Request.read(head, within)):
+                    self._exchange(client, request)
                 head = None
                 if not client.next_cycle():
                     break
@@ -161,7 +174,7 @@ class _Client:
         if client.http.they_are_waiting_for_100_continue:
             client.send(h11.InformationalResponse(status_code=100, headers=[]))
         body, push = client.body(), None
-        may_push = method not in ("GET", "HEAD") and pushes.is_push(request)
+        may_push = pushes.is_push(request)
         # Elsewhere the path is left out, so that one ticket serves a host and not each page.
         if is_guarded or may_push or method == "DELETE":
             asked = replace(asked, request=asked.request + request.path, path=request.path)

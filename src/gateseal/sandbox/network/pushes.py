@@ -22,6 +22,8 @@ from gateseal.sandbox.network.protocols import Request, malformed
 
 LOOKED_AT = 8 * MB
 """Of a push's start. Git sends its commits before any file."""
+MOST_AT_ONCE = 8
+"""Each can take 80 MB before anyone has admitted it."""
 RESULT_TYPE = "application/x-git-receive-pack-result"
 
 _MOST_REFS, _MOST_COMMITS = 1000, 50_000
@@ -37,7 +39,7 @@ _PARENTS = re.compile(rb"tree \w+\n((?:parent [0-9a-f]+\n)*)")
 
 def is_push(request: Request) -> bool:
     said = f"{request.path} {request.header(b'content-type').decode('latin-1')}".lower()
-    return "git-receive-pack" in said
+    return request.method not in ("GET", "HEAD") and "git-receive-pack" in said
 
 
 class Push(NamedTuple):
