@@ -27,7 +27,7 @@ GATESEAL = os.path.join(os.path.dirname(sys.executable), "gateseal")
 _OPTIONS = {"cwd", "env", "stdin", "stdout", "stderr", "text", "start_new_session"}
 _FIRST_ENVIRONMENT = dict(os.environ)
 # These run as programs, or bring a large library that few tests need.
-_NOT_LOADED = ("__main__", ".frameworks.", ".postgres.", ".mcp.verifier", ".web.")
+_NOT_LOADED = ("__main__", ".frameworks.", ".postgres.", ".mcp.oauth", ".mcp.verifier", ".web.")
 
 
 def popen(command, **options):
