@@ -176,7 +176,8 @@ def test_a_save_in_the_console_seals_no_url_and_hides_no_rule(approver, cli):
         return approver.desk.fetch(ticket).proposal.text
 
     assert "ntfy://[masked-1]" in shown(f'extends = "coding"\nnotify.urls = "ntfy://{SECRET}"\n')
-    assert "https://[masked-1]" in shown(f'notify.webhook = "https://example.com/{SECRET}"\n')
+    webhook = f'notify.webhook = "https://example.com/{SECRET}"'
+    assert "https://[masked-1]" in shown(f'extends = "coding"\n{webhook}\n')
     assert SECRET not in cli("export").stdout
     rule = 'rules.publish.unless.input.url = "x://*"'
     assert rule in shown(f'extends = "coding"\nnotify.urls = "x://*"\n{rule}\n')
