@@ -13,7 +13,7 @@ from pathlib import Path
 
 NAMES = (
     *("accuracy", "policy", "shell", "startup", "hook", "replay", "undo", "mcp", "network"),
-    *("ledger", "verify", "period", "explorer", "postgres"),
+    *("ledger", "verify", "period", "archive", "explorer", "postgres"),
 )
 WITHOUT_SOAKING = {
     "hook": ["--calls", "0"],
@@ -21,6 +21,7 @@ WITHOUT_SOAKING = {
     "ledger": ["--records", "20000"],
     "verify": ["--long", "0"],
     "period": ["--long", "50000"],
+    "archive": ["--records", "50000"],
 }
 
 

@@ -2,7 +2,9 @@
 
 import os
 import re
-from contextlib import closing, suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,6 +19,7 @@ from gateseal.files import KB, read_text, sync_folder, write_atomically
 from gateseal.keys import PublicKey, SigningKey, custody
 from gateseal.ledger.records import require_format
 from gateseal.store.base import Store
+from gateseal.store.essentials import copy_essentials
 from gateseal.store.rows import Selection
 from gateseal.store.sqlite import SqliteStore
 from gateseal.store.writer import Writer, open_ledger, read_lineage
@@ -28,12 +31,13 @@ ISOLATED_FOLDER = Path("/run/gateseal-isolated")
 """There only inside `run --isolate`, which mounts it. No variable can add or hide it."""
 
 _FORMAT = "gateseal.home/1"
+_RESERVE_BYTES = 512 * KB
 _DATABASE_URL = re.compile(r"postgres(ql)?:/")
 _NAME = re.compile(r"\w[\w.@ -]{0,63}")
 # Policies, what a crash in the making leaves, and what file systems add by themselves.
 _OF_A_HOME = re.compile(
     r".+\.(toml|json|ya?ml|lock)|keys|ledger\.db(-\w+)?|service\.\w+|gates\.txt|\.gateseal-\w+"
-    r"|lost\+found|\.DS_Store"
+    r"|essentials\.jsonl|reserve|lost\+found|\.DS_Store"
 )
 
 
@@ -59,6 +63,10 @@ class Home:
         self.undo_folder = self.path / "undo"
         self.service_lock_file = self.path / "service.lock"
         self._next_key_file = self.path / "keys" / "record.next.json"
+        self.head_file = self.path / "head.json"
+        self.essentials_file = self.path / "essentials.jsonl"
+        self.damaged_folder = self.path / "damaged"
+        self._reserve_file = self.path / "reserve"
         self._manifest_file = self.path / "home.json"
         self._store_file = self.path / "ledger.db"
         self.moved_ledger_file = self.path / "ledger.moved.db"
@@ -83,9 +91,14 @@ class Home:
     @cached_property
     def store(self) -> Store:
         _ = self._manifest  # so that a missing home is reported as that
-        store = self._shared_store() if self.is_shared else SqliteStore(self._store_file)
-        store.check_version()
+        (store := self.unchecked_store()).check_version()
         return store
+
+    def unchecked_store(self) -> Store:
+        """For a repair. Nothing is opened yet, so it may be damaged or gone."""
+        if self.is_shared:
+            return self._shared_store()
+        return SqliteStore(self._store_file, self.head_file)
 
     @property
     def is_shared(self) -> bool:
@@ -94,7 +107,12 @@ class Home:
     @cached_property
     def writer(self) -> Writer:
         """Its first entry loads the record key. Readers need only `store`."""
-        return Writer(self.store, self.ledger, self.first_key, self._load_record_key)
+        store, load_key = self.store, self.load_record_key
+        return Writer(store, self.ledger, self.first_key, load_key, self._provide_for_damage)
+
+    def _provide_for_damage(self, store: Store) -> None:
+        copy_essentials(store, self.essentials_file)
+        self.keep_reserve()
 
     def roster(self) -> Roster:
         """Who may approve now."""
@@ -152,8 +170,32 @@ class Home:
                 write_atomically(self._url_file, f"{url}\n".encode())
             else:
                 self._move(target)
+        self.forget_store()
+
+    def forget_store(self) -> None:
         for stale in ("store", "writer"):
             vars(self).pop(stale, None)
+
+    def keep_reserve(self) -> None:
+        """Set a little of the disk aside, since even making room takes some."""
+        with suppress(OSError):
+            is_roomy = shutil.disk_usage(self.path).free > 3 * _RESERVE_BYTES
+            if is_roomy and not self._reserve_file.exists():
+                with open(
+                    os.open(self._reserve_file, os.O_WRONLY | os.O_CREAT, 0o600), "wb"
+                ) as file:
+                    file.write(os.urandom(_RESERVE_BYTES))  # zeros might be compressed away
+
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        _ = self._manifest
+        with suppress(OSError):
+            if shutil.disk_usage(self.path).free < 2 * _RESERVE_BYTES:
+                self._reserve_file.unlink()
+        try:
+            yield
+        finally:
+            self.keep_reserve()
 
     def rotate_key(self) -> PublicKey:
         """Change the record key. Whenever this is cut short, the ledger says which key counts."""
@@ -170,13 +212,14 @@ class Home:
     def _move(self, target: "PostgresStore") -> None:
         from gateseal.store.postgres import moving
 
-        source = SqliteStore(self._store_file)
-        writer = Writer(source, self.ledger, self.first_key, self._load_record_key)
+        source = SqliteStore(self._store_file, self.head_file)
+        writer = Writer(source, self.ledger, self.first_key, self.load_record_key)
         with source.locked():
             with writer.entry() as entry:
                 moving.move(entry, source, target, self.first_key)
             write_atomically(self._url_file, f"{target.link.address.url}\n".encode())
             moving.retire(source, self.moved_ledger_file if entry.head.size > 1 else None)
+            self.head_file.unlink(missing_ok=True)
 
     def _shared_store(self, url: str | None = None) -> "PostgresStore":
         from gateseal.store.postgres.address import Address
@@ -188,7 +231,7 @@ class Home:
             raise HomeError(f"{self._url_file} cannot be used. {error}") from None
         return PostgresStore(self._state_file, address, self.ledger, self.first_key)
 
-    def _load_record_key(self, wanted: PublicKey) -> SigningKey:
+    def load_record_key(self, wanted: PublicKey) -> SigningKey:
         """The writer calls this under the store's lock, with the key that the ledger names."""
         upcoming = self._next_key_file
         if upcoming.exists() and custody.read_key_file(upcoming).public == wanted:
@@ -199,8 +242,8 @@ class Home:
         if key.public != wanted:
             raise HomeError(
                 f"{self.record_key_file} does not hold the ledger's current key, {wanted.did}. "
-                "Restore the keys and the ledger from the same backup, with the service stopped "
-                "and the old ledger's -wal and -shm files moved away."
+                "If the key file is the older, put back the current one. If the ledger is, run "
+                "`gateseal ledger restore BACKUP` with a later backup, or `gateseal ledger repair`."
             )
         return key
 
@@ -218,12 +261,13 @@ class Home:
             if not file.exists():
                 custody.save_key(file, SigningKey.generate(), keys)
         self.ensure_policy()
-        store = SqliteStore(self._store_file)
+        store = SqliteStore(self._store_file, self.head_file)
         store.create()
         key = custody.load_key(self.record_key_file)
         if store.size() == 0:
             open_ledger(store, key, custody.read_key_file(self.checkpoint_key_file).public)
         opened = read_lineage(store, key.public)
+        self._provide_for_damage(store)
         manifest = _Manifest(_FORMAT, opened.ledger, key.public.did)
         write_atomically(self._manifest_file, msgspec.json.encode(manifest) + b"\n")
 

@@ -41,11 +41,12 @@ def cli():
 def home(request, gate_home, monkeypatch):
     """A copy, on a clock that runs on from its last record, so that nothing has expired."""
     shutil.copytree(RELEASED / "home", gate_home)
-    if getattr(request, "param", "sqlite") == "postgres":
+    if (store := getattr(request, "param", "sqlite")) != "sqlite":
         (gate_home / "ledger.db").unlink()
         (gate_home / "state").mkdir()
         shutil.copy(RELEASED / "postgres/state.db", gate_home / "state")
-        (gate_home / "keys/database.url").write_text(restore(request.getfixturevalue("database")))
+        url = restore(request.getfixturevalue("database"), migrate=store == "postgres")
+        (gate_home / "keys/database.url").write_text(url)
     for path in (gate_home, *gate_home.rglob("*")):  # git keeps no such modes
         path.chmod(0o700 if path.is_dir() else 0o600)
     now = clock.now
@@ -54,14 +55,15 @@ def home(request, gate_home, monkeypatch):
     return Home()
 
 
-def restore(database):
+def restore(database, folder=RELEASED, migrate=True):
     """As its owner would after an upgrade. Returns the gate's URL."""
     from gateseal.store.postgres.address import Address
 
     if not database.sql("SELECT FROM pg_roles WHERE rolname = 'released'"):
         database.sql("CREATE ROLE released LOGIN PASSWORD 'only-for-tests'")
-    database.sql((RELEASED / "postgres/dump.sql").read_text("utf-8"))
-    InProcessCli()("team", "migrate", "--store", database.url)
+    database.sql((folder / "postgres/dump.sql").read_text("utf-8"))
+    if migrate:
+        InProcessCli()("team", "migrate", "--store", database.url)
     return Address(database.url).for_login("released", "only-for-tests").url
 
 
@@ -170,3 +172,51 @@ def test_a_database_from_a_later_release_is_refused_as_that(cli, home, database)
 def test_a_proof_from_a_later_release_is_refused_as_that(cli, project):
     (project / "proof").write_bytes(PROOF.read_bytes().replace(b"proof/1", b"proof/2"))
     assert NEWER in cli("verify", "proof", *KEY, expect=1).stdout
+
+
+GAPS = RELEASED / "gaps"
+
+
+def test_the_archive_and_the_export_with_each_kind_of_gap_verify(cli):
+    assert cli.json("verify", GAPS / "archive.gz", *KEY, "--checkpoint", CHECKPOINT)["ok"]
+    alone = cli.json("verify", GAPS / "ledger.jsonl", *KEY)
+    assert [gap["why"] for gap in alone["gaps"]] == ["repair", "restore"]
+    assert alone["archived"] and alone["lost"]
+    whole = cli.json("verify", GAPS / "ledger.jsonl", *KEY, "--archive", GAPS / "archive.gz")
+    assert (whole["archived"], whole["released_by_grant"]) == ([], 3)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_the_home_with_gaps_opens_whole_and_its_backup_restores(cli, home, store, request):
+    shutil.copytree(GAPS / "home", home.path, dirs_exist_ok=True)
+    if store == "postgres":
+        for name in ("ledger.db", "head.json"):
+            (home.path / name).unlink()
+        (home.path / "state").mkdir()
+        shutil.copy(GAPS / "postgres/state.db", home.path / "state")
+        url = restore(request.getfixturevalue("database"), GAPS)
+        (home.path / "keys/database.url").write_text(url)
+        (home.path / "keys/database.url").chmod(0o600)
+    assert cli("export").stdout.encode() == (GAPS / "ledger.jsonl").read_bytes()
+    assert cli.json("verify", "--checkpoint", CHECKPOINT)["anchored"] == len(BODIES)
+    assert cli.json("ledger", "restore", GAPS / "ledger.backup", "--yes")["open_ended"] is False
+    Gate().enforce("Read", {"file_path": "a"})
+    cli("verify", "--archive", GAPS / "archive.gz")
+
+
+@in_either_store
+def test_the_first_releases_home_is_archived_and_repaired(cli, home):
+    assert cli.json("ledger", "archive", "--before", "0s", "--out", "old.gz")["archived"]
+    home.store.close()
+    home.store.path.write_bytes(b"")
+    cli("ledger", "repair", "--yes")
+    Gate().enforce("Read", {"file_path": "a"})
+    assert len(cli.json("approver", "list")) == 2
+    assert cli.json("verify", "--archive", "old.gz", "--checkpoint", CHECKPOINT)["ok"]
+
+
+@pytest.mark.parametrize("home", ["postgres, not migrated"], indirect=True)
+def test_a_database_of_schema_1_works_on_and_is_told_what_archiving_needs(cli, home):
+    Gate().enforce("Read", {"file_path": "a"})
+    refused = cli("ledger", "archive", "--before", "0s", "--out", "old.gz", expect=2)
+    assert "team migrate" in refused.stderr and verified(home).records > len(BODIES)

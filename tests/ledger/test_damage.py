@@ -66,6 +66,9 @@ def test_a_deleted_log_is_not_laid_over_what_another_process_wrote_since():
     Home().store.close()
     read(gate, "lost.txt")
     delete(Home(), "-wal", "-shm")
+    refused = subprocess.run([sys.executable, "-c", WRITER], capture_output=True, text=True)
+    assert "has gone back" in refused.stderr
+    Home().head_file.unlink()  # as for a release that does not read it
     subprocess.run([sys.executable, "-c", WRITER], check=True)
 
     with pytest.raises(HomeError, match="no longer holds record"):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 from gateseal.errors import InputError, VerificationError
 from gateseal.keys import SigningKey
 from gateseal.ledger.anchors import Anchors
-from gateseal.ledger.erasure import spans_of
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.runs import as_run
+from gateseal.ledger.spans import spans_of
 from gateseal.ledger.story import Story
 from gateseal.ledger.verify import LedgerVerification, verify
 from support.chains import Chain, fails
@@ -21,6 +21,7 @@ def test_a_plain_ledger_is_reported_in_full():
     assert chain.verify() == LedgerVerification(
         ok=True,
         records=3,
+        size=3,
         ledger="ledger",
         key=chain.first_key.did,
         current_key=chain.first_key.did,

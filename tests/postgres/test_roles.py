@@ -84,14 +84,15 @@ def test_of_racing_migrations_one_does_the_work(database):
             return schema.migrate(link)
 
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(pool.map(migrate, range(4))) == [0, 1, 1, 1]
+        assert sorted(pool.map(migrate, range(4))) == [0, 2, 2, 2]
 
 
 def test_a_migration_that_fails_leaves_the_version_as_it_was(team, monkeypatch, tmp_path):
     (tmp_path / "migrations").mkdir()
     monkeypatch.setattr(schema, "files", lambda _: tmp_path)
-    monkeypatch.setattr(schema, "SCHEMA_VERSION", 2)
-    second = tmp_path / "migrations" / "002.sql"
+    monkeypatch.setattr(schema, "SCHEMA_VERSION", 3)
+    monkeypatch.setattr(schema, "_OLDEST_USABLE", 3)
+    second = tmp_path / "migrations" / "003.sql"
     with closing(Link(Address(team.database.url))) as link:
         second.write_text("CREATE TABLE gateseal.later (); SELECT 1 / 0")
         with pytest.raises(HomeError, match="division"):
@@ -99,11 +100,11 @@ def test_a_migration_that_fails_leaves_the_version_as_it_was(team, monkeypatch, 
         with pytest.raises(HomeError, match=r"older Gateseal.*team migrate"):
             schema.prepare(link)
         second.write_text("CREATE TABLE gateseal.later ()")
-        assert (schema.migrate(link), schema.version_of(link)) == (1, 2)
+        assert (schema.migrate(link), schema.version_of(link)) == (2, 3)
 
 
 def test_a_newer_schema_is_refused(team, cli):
-    team.database.sql("INSERT INTO migrations VALUES (2)")
+    team.database.sql("INSERT INTO migrations VALUES (3)")
     assert "newer Gateseal" in cli("log", "--home", team.desk.path, expect=2).stderr
 
 

@@ -106,6 +106,8 @@ def cut(home, size):
     with tampering(home) as database:
         for table in ("records", "details"):
             database.execute(f"DELETE FROM {table} WHERE seq >= {size}")
-    if home.is_shared and size:  # whoever has the keys has the home's memory of its head too
+    # Whoever has the keys has the home's memory of its head too.
+    home.head_file.unlink(missing_ok=True)
+    if home.is_shared and size:
         home.store._remember_head(size, home.store.head())
     return Home(home.path)

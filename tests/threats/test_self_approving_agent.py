@@ -36,6 +36,20 @@ def lax_policy(approver):
     approver.home.policy_file.write_text('default = "allow"')
 
 
+def test_the_agent_cannot_repair_restore_or_archive(hook, ledger, lax_policy):
+    commands = [
+        "gateseal ledger repair --yes",
+        "gateseal --home ~/.gateseal ledger restore old.db --yes",
+        "python3 -m gateseal ledger archive --before 0s --out /tmp/old.gz",
+        "gateseal ledger backup copy.db",
+        "python3 -c 'from gateseal.evidence.recovery import rebuild'",
+        "python3 -c 'import gateseal.evidence.archiving'",
+    ]
+    for command in commands:
+        assert ADMINISTERING in hook("Bash", command=command), command
+    assert ledger.news() == [f"deny: {ADMINISTERING}"] * len(commands)
+
+
 def test_the_agent_cannot_run_approve(hook, ledger, lax_policy):
     commands = [
         "gateseal approve 0123abcd",

@@ -628,3 +628,15 @@ def test_a_new_contract_starts_from_the_template(page, gate, project, cli):
     assert '"agent_id": "support-bot"' in template
     assert "policy" in kinds(cli)
     cli("check", "--policy", file, "--action", '{"tool_name": "execute_code"}', expect=3)
+
+
+def test_an_open_page_follows_the_ledger_across_an_archive(page, console, gate, cli):
+    gate.enforce("Bash", {"command": "echo earlier"})
+    page.goto(console.link)
+    open_tab(page, "Timeline")
+    page.get_by_text("echo earlier").first.wait_for()
+    cli("ledger", "archive", "--before", "0s", "--out", "old.gz")
+    page.get_by_text("records in an archive").wait_for()
+    gate.enforce("Bash", {"command": "echo later"})
+    page.get_by_text("echo later").first.wait_for()
+    page.wait_for_selector("body[data-verdict=verified]")

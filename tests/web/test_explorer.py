@@ -18,7 +18,7 @@ from gateseal.web import assets
 from gateseal.web.explorer import write_explorer
 from support import DATA
 from support.browser import CHROMIUM, PHONE, open_tab, verdict_of
-from support.ledgers import new_home
+from support.ledgers import new_home, tampering
 
 PUSH = "git push --force origin main"
 HOSTILE = (
@@ -487,3 +487,28 @@ def test_the_modules_can_be_joined_and_never_build_markup():
     assert not re.search(r"^(import|export)\b|</script|<!--", script, re.MULTILINE | re.IGNORECASE)
     for module in assets.STATIC.rglob("*.js"):
         assert not re.search(r"innerHTML|outerHTML|insertAdjacentHTML|eval\(", module.read_text())
+
+
+def test_a_ledger_with_an_archive_and_a_gap_is_verified_but_not_whole(page, gate, key, export, cli):
+    run(gate, "ls", "pwd")
+    done = cli.json("ledger", "archive", "--before", "0s", "--out", "old.gz")
+    lost, erased, kept = range(done["seq"] + 1, done["seq"] + 4)
+    run(gate, "echo lost", "echo erased", "echo kept")
+    with tampering(Home()) as database:
+        database.execute(f"DELETE FROM records WHERE seq = {lost}")
+    Home().store.scrub()  # or the repair would find it in the log
+    cli("ledger", "repair", "--yes")
+    cli("erase", erased)
+
+    page.goto(f"{export()}#key={key.did}&view=timeline&record={kept}")
+
+    assert verdict_of(page) == "verified"
+    told = page.inner_text(".verdict")
+    for part in (
+        "not whole",
+        "1 record lost",
+        f"{done['archived']} records in an",
+        "1 detail erased",
+    ):
+        assert part in told
+    assert "echo kept" in page.text_content(".record")

@@ -29,8 +29,9 @@ WAIVER = sha256(TERMS)[:12]
 CHECK = """async ([lines, key]) => {
   const chain = new window.Chain(key);
   await chain.extend(lines);
+  chain.requireGapsSealed(lines.map((line) => ({ line })));
   const { onTrust, releasedByGrant, releasedUnderWaiver } = chain.approvals;
-  if (chain.problem) return chain.checked;
+  if (chain.problem) return chain.size;
   return [onTrust.length, releasedByGrant, releasedUnderWaiver];
 }"""
 
@@ -218,3 +219,32 @@ def test_both_pass_what_approvers_signed_for(both_say):
 def test_both_stop_at_the_forged_record(both_say):
     for name, night in forged_ledgers():
         assert both_say(name, night) == len(night.records) - 1, name
+
+
+def test_both_agree_whichever_records_are_absent_and_whatever_accounts_for_them(both_say):
+    def absent(gone, sealed):
+        night = Night().approve().waive().spend().use_waiver()
+        night.grow(3)
+        if sealed is not None:
+            night.add("gap", sealed)
+        night.records = [each for seq, each in enumerate(night.records) if seq not in gone]
+        return night
+
+    root = "0" * 64
+    for first, last in [(2, 2), (3, 3), (4, 4), (2, 3), (4, 5), (2, 6), (8, 9)]:
+        gone, lost = range(first, last + 1), {"why": "repair", "records": [[first, last]]}
+        singly = [[seq, seq] for seq in gone]
+        archived = {"why": "archive", "records": singly, "roots": [root] * len(singly)}
+        for sealed in (lost, archived):
+            assert isinstance(both_say(sealed, absent(gone, sealed)), list)
+        assert both_say("one more than is listed", absent([*gone, 7], lost)) == 7
+    assert both_say("no gap record", absent([7], None)) == 7
+    assert both_say("an approver", absent([1], {"why": "repair", "records": [[1, 1]]})) == 3
+    for wrong in (
+        {"why": "tidying", "records": []},
+        {"why": "repair", "records": [[5, 99]]},
+        {"why": "repair", "records": [], "details": [[3, 2]]},
+        {"why": "archive", "records": [[7, 8]], "roots": [root]},
+        {"why": "archive", "records": [[8, 9]]},
+    ):
+        assert both_say(wrong, absent([], wrong)) == 10

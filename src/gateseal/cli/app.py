@@ -61,6 +61,7 @@ _TASKS: Mapping[str, Rows] = {
         ("init", "Make the keys, a policy and an empty ledger."),
         ("uninstall", "Take the gate out of an agent's settings."),
         ("team", "Share one queue and one audit among many machines."),
+        ("ledger", "Back up, restore, repair or archive the ledger."),
         ("key", "Show or rotate the keys that sign the ledger."),
         ("identity", "Keep the named keys that sign receipts."),
         ("health", "Print status codes for a monitor."),
@@ -131,6 +132,8 @@ def _import_group(command: str) -> typer.Typer:
             from gateseal.cli.commands.erase import app
         case "export":
             from gateseal.cli.commands.export import app
+        case "ledger":
+            from gateseal.cli.commands.ledger import app
         case "health":
             from gateseal.cli.commands.health import app
         case "identity":

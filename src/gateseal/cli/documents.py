@@ -37,17 +37,26 @@ OutOption = Annotated[
         "--out", metavar="FILE", callback=refuse_urls, help="Write here, and not to stdout."
     ),
 ]
+ArchiveOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--archive",
+        metavar="FILE",
+        callback=refuse_urls,
+        help="An archive that is no longer where it was written. Repeatable.",
+    ),
+]
 
 
-def check_destination(out: Path | None, home: Home) -> None:
+def check_destination(out: Path | None, home: Home, option: str = "--out") -> None:
     """Call it before doing any work for the file."""
     if out is None:
         return
     target = Path(os.path.realpath(out))
     if target.is_relative_to(os.path.realpath(home.path)):
-        raise InputError("Writing inside the home could overwrite it. Choose another --out.")
+        raise InputError(f"Writing inside the home could overwrite it. Choose another {option}.")
     if out.is_dir() or not (out.exists() or target.parent.is_dir()):
-        raise InputError(f"Cannot write {out}. Give --out a file in a folder that exists.")
+        raise InputError(f"Cannot write {out}. Give {option} a file in a folder that exists.")
 
 
 def write_out(pieces: Iterable[bytes], out: Path | None, home: Home) -> int:

@@ -123,10 +123,14 @@ def _ungated(report: Report) -> None:
 def _ledger(report: Report) -> None:
     _heading("Ledger")
     ledger = report.ledger
-    read = ledger.records - (ledger.resting.records if ledger.resting else 0)
+    read = ledger.records - (ledger.resting.records if ledger.resting else ledger.absent or 0)
     say(f"{count_of(read, 'record')} verified, from the key {ledger.first_key}")
     if ledger.resting:
         say(str(ledger.resting))
+    for gap in ledger.gaps or ():
+        say(visible(gap), colour="yellow")
+    if ledger.absent:
+        say(f"{ledger.absent:,} archived or lost, which this report leaves out", colour="yellow")
     say(f"{ledger.anchored:,} anchored elsewhere")
     for anchor in ledger.anchors:
         trouble = "it holds ANOTHER HISTORY" if anchor.conflict else anchor.problem

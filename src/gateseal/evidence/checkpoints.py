@@ -8,6 +8,8 @@ from gateseal.ledger import merkle
 from gateseal.ledger.checkpoints import Checkpoint, read_note
 from gateseal.ledger.notes import Note, to_base64
 from gateseal.ledger.proofs import Included, Proof
+from gateseal.ledger.records import Record
+from gateseal.store.connection import RECOVER
 from gateseal.store.tree import Tree
 from gateseal.store.writer import tampered
 
@@ -33,8 +35,7 @@ def sign_checkpoint(home: Home) -> Note:
             except VerificationError as error:
                 raise VerificationError(
                     f"No checkpoint was signed, since the ledger does not continue the last one, "
-                    f"{home.last_checkpoint_file}: {error}. Run `gateseal verify`. A ledger that "
-                    "has lost records cannot be anchored again; start a new home."
+                    f"{home.last_checkpoint_file}: {error}. `gateseal verify` says more. {RECOVER}"
                 ) from None
         note = checkpoint.as_note()
         note = note.adding(note.sign(log.name, key))
@@ -53,7 +54,10 @@ def require_growth(home: Home, old: Checkpoint, new: Checkpoint) -> None:
     merkle.check_consistency(old.size, old.root, new.size, new.root, proof)
 
 
-def prove(home: Home, seq: int, note: Note, *, detail: bool = True) -> Proof:
+def prove(
+    home: Home, seq: int, note: Note, *, detail: bool = True, record: Record | None = None
+) -> Proof:
+    """`record` is for one that the store no longer holds."""
     lineage, tree = home.writer.lineage(), Tree(home.store, home.ledger)
     try:
         checkpoint = Checkpoint.open(note, lineage.log)
@@ -62,8 +66,8 @@ def prove(home: Home, seq: int, note: Note, *, detail: bool = True) -> Proof:
     if seq >= checkpoint.size:
         raise InputError(f"That checkpoint ends at record {checkpoint.size - 1}. Give a later one.")
 
-    def included(seq: int, detail: bool) -> Included:
-        record = home.store.record(seq)
+    def included(seq: int, detail: bool, record: Record | None = None) -> Included:
+        record = record or home.store.record(seq)
         if record is None:
             raise tampered(home.store, f"record {seq} is missing")
         home.writer.open(record)
@@ -78,4 +82,4 @@ def prove(home: Home, seq: int, note: Note, *, detail: bool = True) -> Proof:
         return Included(record if detail else record.without_detail(), list(map(to_base64, path)))
 
     keys = [included(each, False) for each in (0, *lineage.rotations) if each < seq]
-    return Proof("gateseal.proof/1", str(note), keys, included(seq, detail))
+    return Proof("gateseal.proof/1", str(note), keys, included(seq, detail, record))

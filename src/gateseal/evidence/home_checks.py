@@ -22,7 +22,7 @@ from gateseal.home import Home
 from gateseal.keys import custody
 from gateseal.policy import Policy, PolicySource
 from gateseal.policy.settings import UndoSettings
-from gateseal.store.connection import RESTORE
+from gateseal.store.connection import RECOVER
 from gateseal.store.rows import Selection
 from gateseal.text import count_of
 from gateseal.undo.copies import Copies
@@ -31,7 +31,7 @@ Status = Literal["ok", "warning", "problem"]
 
 _LOW_SPACE = 100 * MB
 _NO_SPACE = 1 * MB
-_RESTORE = f"Run `gateseal verify`. {RESTORE}"
+_RESTORE = f"`gateseal verify` says more. {RECOVER}"
 
 
 class Finding(Struct, frozen=True):
@@ -130,7 +130,8 @@ def check_chain(home: Home) -> Finding:
         place = "" if problems[0].seq is None else f" at record {problems[0].seq}"
         return Finding("ledger", "problem", f"It fails{place}: {problems[0].reason}.", _RESTORE)
     found = check_head(home)
-    return replace(found, message=f"{found.message}\n{resting}") if resting else found
+    notes = [*(gap.notice() for gap in result.gaps), *([str(resting)] if resting else [])]
+    return replace(found, message="\n".join([found.message, *notes]))
 
 
 def check_approvers(home: Home) -> list[Finding]:

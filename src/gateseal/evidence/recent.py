@@ -29,6 +29,7 @@ from gateseal.ledger import merkle
 from gateseal.ledger.chain import Link, walk
 from gateseal.ledger.checkpoints import Checkpoint, read_note
 from gateseal.ledger.erasure import MissingDetails
+from gateseal.ledger.gaps import Gap
 from gateseal.ledger.records import Body, Record
 from gateseal.ledger.story import Story
 from gateseal.ledger.verify import LedgerVerification
@@ -52,6 +53,9 @@ class _Verified(Struct, frozen=True, forbid_unknown_fields=True):
     """Of the last full block."""
     latest: list[int]
     """For each block. Times need not rise, since a clock can be set back."""
+    gaps: int = 0
+    """How many `gap` records there were. Another calls for a whole check."""
+    absent: int = 0
 
     @property
     def size(self) -> int:
@@ -110,7 +114,9 @@ def note_whole_check(home: Home, result: LedgerVerification | None) -> None:
         with suppress(OSError):
             _file(home).unlink()
     elif not result.quick:
-        _save(home, result, _Verified("gateseal.verified/1", clock.now(), "", []))
+        gaps = sum(gap.seq < result.size for gap in home.store.gaps().all)
+        absent = result.size - result.records
+        _save(home, result, _Verified("gateseal.verified/1", clock.now(), "", [], gaps, absent))
 
 
 def _file(home: Home) -> Path:
@@ -119,7 +125,7 @@ def _file(home: Home) -> Path:
 
 def _save(home: Home, result: LedgerVerification, before: _Verified) -> None:
     """A home that cannot be written is only slower to check."""
-    end = result.records // BLOCK * BLOCK
+    end = result.size // BLOCK * BLOCK
     # A monitor that runs as root must not leave a file of root's.
     if end < _SHORT or end <= before.size or home.path.stat().st_uid != os.geteuid():
         return
@@ -169,23 +175,29 @@ class _Stretch:
         # These two are read first, since the ledger may grow meanwhile.
         remembered = home.store.remembered_head()
         signed = Checkpoint.open(read_note(own), self._lineage.log) if own.exists() else None
+        sealed = home.store.records(Selection(kind="gap", details=False))
+        gaps = [Gap.read(self._lineage.open(record)) for record in sealed]
+        if len(gaps) != self._verified.gaps:
+            raise VerificationError("it has been archived or repaired since")
         for record in self._still_in_force():
             self._story.follow(record, self._lineage.open(record))
             if record.read_body().kind == "approver":
                 see(record)
         result = LedgerVerification(key=home.first_key.did, ledger=home.ledger)
         walk(self._links(see), result, first_seq=self._start, genesis=self._first.previous)
-        result.records += self._start
+        result.size = result.records + self._start
+        result.records = result.size - self._verified.absent
+        result.gaps = [gap for gap in gaps if not gap.is_archive]
         if result.ok and remembered:
             hold_to_memory(home.store, remembered, result)
-        if not result.ok or self._missing.withheld or result.records < self._verified.size:
+        if not result.ok or self._missing.unexplained or result.size < self._verified.size:
             raise VerificationError("its recent records do not verify")
         if signed:
             require_growth(home, signed, Checkpoint("", self._tree.size, self._tree.root()))
         result.approvers_on_trust = self._story.on_trust
         result.details_erased = sum(
             last - first + 1
-            for record in home.store.records(Selection(kind="erased", end=result.records))
+            for record in home.store.records(Selection(kind="erased", end=result.size))
             for first, last in record.check_hashes().data["records"]
         )
         return result
@@ -218,7 +230,7 @@ class _Stretch:
         if body.seq + 1 == self._verified.size and record.hash != self._verified.head:
             raise VerificationError("it is not the record that was verified")
         if record.detail is None and body.detail_hash is not None:
-            self._missing.note(body.seq)
+            self._missing.unexplained.add(body.seq)
         match body.kind:
             case "opened" | "rotated" if body.seq not in self._lineage.rotations:
                 raise VerificationError("it is a change of key that was not followed")

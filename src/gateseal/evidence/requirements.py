@@ -1,10 +1,13 @@
 """What the user trusts and expects. Evidence that cannot meet a requirement fails it."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from gateseal.errors import InputError
 from gateseal.keys import PublicKey
 from gateseal.ledger.anchors import Anchors
+from gateseal.ledger.archives import Archive
 
 _GATES_KEY = "A gate prints its own with `gateseal key show`."
 
@@ -15,6 +18,8 @@ class Requirements(Struct, frozen=True, kw_only=True):
     anchors: Anchors = Anchors()
     expected_head: str | None = None
     quick: bool = False
+    archives: Sequence[Archive] = ()
+    """To be checked together with the ledger."""
 
     def require_key(self, what: str, where: str = _GATES_KEY) -> PublicKey:
         if self.key is None:

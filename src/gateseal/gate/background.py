@@ -1,10 +1,11 @@
-"""What follows a commit and is never waited for: telling of a hold, and anchoring new records.
+"""What follows a commit and is never waited for: telling of a hold, anchoring, and retention.
 
 Each runs in a process of its own, which outlives a hook. Nothing that it does or says comes back.
 """
 
 import subprocess
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,8 +19,10 @@ from gateseal.processes import python_command
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
 
-# A program that is started, and never imported here.
+# Programs that are started, and never imported here.
 _ANCHORING = "gateseal.evidence.witness.background"
+_RETENTION = "gateseal.evidence.retention"
+_DAY_SECONDS = 86_400
 
 
 def notify(
@@ -49,6 +52,14 @@ def anchor_soon(home: Home, settings: AnchorSettings) -> None:
                 _start(command, stdin=subprocess.DEVNULL, pass_fds=[turn.descriptor])
             finally:
                 turn.leave_to_child()
+
+
+def expire_details_daily(home: Home) -> None:
+    stamp = home.path / "retention.lock"
+    with suppress(OSError, RuntimeError):
+        if not (stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _DAY_SECONDS):
+            stamp.touch(0o600)
+            _start(python_command(_RETENTION, str(home.path)), stdin=subprocess.DEVNULL)
 
 
 def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":

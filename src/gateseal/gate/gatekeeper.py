@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from gateseal.undo.journal import Changed
 
 _NO_ACTION = Action(tool="", cwd="")
-_SEALED_POLICIES = Topic("policy", int)
+SEALED_POLICIES = Topic("policy", int)
 
 
 class Gatekeeper:
@@ -355,6 +355,10 @@ class Gatekeeper:
         self._used_policy = policy = policy or self._used_policy
         if policy:
             self._anchor(policy)
+            if policy.settings.ledger.detail_days:
+                from gateseal.gate.background import expire_details_daily
+
+                expire_details_daily(self.home)
 
     def _anchor(self, policy: Policy) -> None:
         if (settings := policy.settings.anchor).witnesses or settings.folder:
@@ -372,7 +376,7 @@ def _describe_refusal(cause: str, action: Action) -> tuple[Ruling, dict[str, Any
 
 
 def _seal_policy_once(entry: Entry, policy: Policy) -> None:
-    if entry.store.recall(_SEALED_POLICIES, policy.hash, entry.now) is None:
+    if entry.store.recall(SEALED_POLICIES, policy.hash, entry.now) is None:
         detail = {"name": policy.name, "text": mask(policy.text)}
         seq = entry.seal(PolicyUsed(hash=policy.hash), detail)
-        entry.store.remember(_SEALED_POLICIES, policy.hash, seq)
+        entry.store.remember(SEALED_POLICIES, policy.hash, seq)

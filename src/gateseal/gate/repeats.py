@@ -353,3 +353,7 @@ def _keep_running(entry: Entry, action: Action, running: list[_Running]) -> None
 
 def _prompt_key(action: Action) -> str:
     return _digest(action.principal, _placed(action))
+
+
+RELEASING = (_ANSWERS, _PASSES, _REACHING, _PROMPTS)
+"""The memos that can let a call through. A repair or a restore keeps none of them."""

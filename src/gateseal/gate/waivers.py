@@ -61,6 +61,10 @@ def still_stands(writer: Writer, found: InForce, now: int) -> bool:
     for record in records(Selection(kind="revoked", details=False)):
         if record.read_body().data.get("waiver") == waiver.id:
             return False
+    # Its revocation may be among what a repair or a restore could not find.
+    for record in records(Selection(start=since, kind="gap", details=False)):
+        if record.read_body().data.get("why") != "archive":
+            return False
     # It dies with its approver, even one who is enrolled again later.
     return not any(
         RosterChange.from_data(writer.open(record).data).ends(waiver.approver)

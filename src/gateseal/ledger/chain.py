@@ -15,12 +15,12 @@ from gateseal.ledger.signatures import BrokenRecord, Signature, SignatureChecker
 
 class Link(Struct, frozen=True, gc=False):
     seq: int
-    hash: str
+    hash: str | None
     """As the reader computed it, never as the record merely claims."""
     previous: str | None
     signature: Signature | None = None
     count: int = 1
-    """More than 1 for a run of records that has been walked already; `hash` is then its last."""
+    """More than 1 for a run that is absent, or was walked already. `hash` is then its last."""
 
 
 class Problem(Struct, frozen=True):

@@ -17,8 +17,9 @@ from gateseal.approval.proof import Proof
 from gateseal.approval.roster import RosterChange
 from gateseal.approval.waiver import Waiver
 from gateseal.files import describe_size
-from gateseal.ledger.erasure import Span
+from gateseal.ledger.gaps import Why
 from gateseal.ledger.records import Outcome
+from gateseal.ledger.spans import Span
 from gateseal.text import count_of
 
 
@@ -50,6 +51,20 @@ class Erased(Data, frozen=True, kw_only=True):
     kind = "erased"
     by: Literal["record", "session", "age"]
     records: list[Span]
+
+
+class GapLeft(Data, frozen=True, kw_only=True):
+    kind = "gap"
+    why: Why
+    records: list[Span]
+
+    # Of an archive.
+    roots: list[str] | None = None
+    before: int | None = None
+
+    # Of a repair or a restore.
+    details: list[Span] | None = None
+    open_ended: bool = False
 
 
 class PolicyUsed(Data, frozen=True, kw_only=True):

@@ -4,7 +4,8 @@ A tree is read through one function, which gives the hash of a whole subtree: th
 those with `2**level` leaves. Where those hashes are kept is the caller's business.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import sha256
 
 from gateseal.errors import VerificationError
@@ -22,6 +23,33 @@ def node_hash(left: bytes, right: bytes) -> bytes:
     return sha256(b"\1" + left + right).digest()
 
 
+@cache
+def blank_subtree(level: int) -> bytes:
+    """Of empty leaves, which stand for lost records."""
+    return node_hash(*[blank_subtree(level - 1)] * 2) if level else leaf_hash(b"")
+
+
+def level_at(start: int, end: int) -> int:
+    """Of the largest whole subtree that begins at leaf `start`, and stops before `end`."""
+    fitting = (end - start).bit_length() - 1
+    return min(fitting, (start & -start).bit_length() - 1) if start else fitting
+
+
+class Stretch:
+    """A run of leaves from anywhere in a tree, as the fewest whole subtrees, with their levels."""
+
+    def __init__(self, start: int) -> None:
+        self.start = self.end = start
+        self.subtrees: list[tuple[int, bytes]] = []
+
+    def append(self, leaf: bytes) -> None:
+        level, subtrees = 0, self.subtrees
+        while self.end >> level & 1 and subtrees and subtrees[-1][0] == level:
+            level, leaf = level + 1, node_hash(subtrees.pop()[1], leaf)
+        subtrees.append((level, leaf))
+        self.end += 1
+
+
 class Frontier:
     """The right edge of a tree, which is all it takes to add leaves and to give the root."""
 
@@ -29,21 +57,31 @@ class Frontier:
         self.size = size
         self.edge = list(edge)
 
-    def append(self, leaf: bytes) -> list[bytes]:
-        """Add a leaf's hash. Returns the subtrees that it completes, by level from itself up."""
-        completed, filled = [leaf], self.size
+    def append(self, hash: bytes, level: int = 0) -> list[bytes]:
+        """Add a leaf or a whole subtree. Returns those that it completes, from itself up."""
+        completed, filled = [hash], self.size >> level
         while filled & 1:
             completed.append(node_hash(self.edge.pop(), completed[-1]))
             filled >>= 1
         self.edge.append(completed[-1])
-        self.size += 1
+        self.size += 1 << level
         return completed
+
+    def with_subtrees(self, subtrees: Iterable[tuple[int, bytes]]) -> "Frontier":
+        longer = Frontier(self.size, self.edge)
+        for level, hash in subtrees:
+            longer.append(hash, level)
+        return longer
 
     def root(self) -> bytes:
         root = self.edge[-1] if self.edge else EMPTY_ROOT
         for left in reversed(self.edge[:-1]):
             root = node_hash(left, root)
         return root
+
+
+def root_of(leaves: Iterable[bytes]) -> bytes:
+    return Frontier().with_subtrees((0, leaf) for leaf in leaves).root()
 
 
 def prove_inclusion(subtrees: Subtrees, index: int, size: int) -> list[bytes]:

@@ -9,7 +9,7 @@ from gateseal.errors import VerificationError
 from gateseal.ledger.chain import Link, Verification, walk
 from gateseal.ledger.records import FORMAT, Record
 
-_NEVER_IN_A_RUN = frozenset({"opened", "rotated", "erased"})
+_NEVER_IN_A_RUN = frozenset({"opened", "rotated", "erased", "gap"})
 
 
 class Run(Struct, frozen=True):

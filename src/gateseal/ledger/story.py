@@ -3,6 +3,8 @@
 A valid chain shows only that the gate wrote it. The story shows more: whatever a grant released
 was held first, signed for by an approver enrolled at that time, and released once, in time.
 Whatever a waiver let through was within its terms, while it was in force.
+
+What rests on a record in a gap cannot be checked. It is counted apart, and never as signed for.
 """
 
 import heapq
@@ -19,6 +21,7 @@ from gateseal.clock import DAY, parse_time
 from gateseal.errors import InputError, VerificationError
 from gateseal.ledger.records import Body, Record
 from gateseal.ledger.shown import Shown
+from gateseal.ledger.spans import Marks, Span, holds
 from gateseal.text import sha256
 
 _FEW_HOLDS = 1000
@@ -82,8 +85,13 @@ class Story:
         self._ever_approved: set[int] = set()
         self._passes: dict[int, _Pass] = {}
         self._reaching: dict[int, _Reaching] = {}
-        self._released = bytearray()
-        """By `seq`: 1 for a record that released an action."""
+        self._released = Marks()
+        self.holes: list[Span] = []
+        """The runs of records that the reader has found absent so far."""
+        self.unchecked = 0
+        self._unproved = Marks()
+        """Records that are here, and that rest on one that is not."""
+        self._ever_waived: set[str] = set()
 
     def follow(self, record: Record, body: Body) -> None:
         """Take the next record. A kind that is not known here tells no story, and passes."""
@@ -105,7 +113,8 @@ class Story:
                 case "waiver":
                     self._waived(record, body, moment)
                 case "revoked":
-                    self._waivers.pop(_member(body, "waiver", str), None)
+                    self._waivers.pop(id := _member(body, "waiver", str), None)
+                    self._ever_waived.add(id)
                 case "rejected" | "withdrawn":
                     self._rejected(_member(body, "proposal", str))
                 case "approver":
@@ -117,22 +126,38 @@ class Story:
     def _decided(self, record: Record, body: Body, moment: int) -> None:
         data = body.data
         if data["decision"] == "allow":
-            if "approved" in data or "proposal" in data:
+            if self.holes and self._rests_on_a_gap(data):
+                self._leave_unchecked(body)
+            elif "approved" in data or "proposal" in data:
                 self._spent(record, body, moment)
             elif "pass" in data:
                 self._passed(record, body, moment)
             elif "part_of" in data:
                 self._as_part(record, body, moment)
-            if "waivers" in data:
+            if "waivers" in data and body.seq not in self._unproved:
                 self._under_waivers(record, body, moment)
             if "reach_expires" in data:
                 self._may_reach(record, body, moment)
-            self._released += bytes(body.seq - len(self._released)) + b"\1"
+            self._released.add(body.seq)
         elif data["decision"] == "ask":
             if "joins" not in data:
                 self._held(record, body, moment)
         elif data["decision"] != "deny":
             raise VerificationError("its decision is none of allow, ask and deny")
+
+    def _is_absent(self, seq: object) -> bool:
+        return type(seq) is int and (holds(self.holes, seq) or seq in self._unproved)
+
+    def _rests_on_a_gap(self, data: dict[str, Any]) -> bool:
+        waivers = msgspec.convert(data.get("waivers", []), list[str])
+        is_absent = any(self._is_absent(data.get(name)) for name in ("approved", "pass", "part_of"))
+        return is_absent or not self._ever_waived.issuperset(waivers)
+
+    def _leave_unchecked(self, body: Body) -> None:
+        if self._trusted_approvers is not None:
+            raise VerificationError("what released it is in a gap, so its approver is unknown")
+        self._unproved.add(body.seq)
+        self.unchecked += 1
 
     def _held(self, record: Record, body: Body, moment: int) -> None:
         masked, shown = _member(body, "masked", str), None
@@ -155,6 +180,8 @@ class Story:
         if token in self._ever_approved:
             raise VerificationError("it approves a proposal that has been approved before")
         hold = self._holds.pop(proposal, None)
+        if hold is None and self._is_absent(body.data.get("held")):
+            hold = _Hold(signed.grant.masked, moment + 1, None)
         if hold is None or moment >= hold.expires:
             raise VerificationError("it approves a proposal that was not waiting for an answer")
         grant = signed.open(self._roster, proposal=proposal, masked=hold.masked, moment=moment)
@@ -212,6 +239,8 @@ class Story:
 
     def _waived(self, record: Record, body: Body, moment: int) -> None:
         signed = msgspec.convert(body.data, SignedWaiver)
+        if self._is_absent(body.seq - 1):
+            return  # So whatever rests on this waiver is left unchecked.
         approval = self._approvals.get(signed.waiver.proposal)
         # A proposal is approved only once, so this also keeps a revoked waiver from coming back.
         if approval is None or approval.seq != body.seq - 1:
@@ -219,6 +248,7 @@ class Story:
         waiver = signed.open(self._roster, approval.grant, moment)
         terms = None if record.detail is None else waiver.read_terms(record.read_detail()["terms"])
         self._waivers[waiver.id] = _Waiver(waiver, terms, approval.shown)
+        self._ever_waived.add(waiver.id)
         heapq.heappush(self._expiries, (parse_time(waiver.expires), waiver.id))
 
     def _under_waivers(self, record: Record, body: Body, moment: int) -> None:
@@ -241,7 +271,7 @@ class Story:
         self.released_under_waiver += 1
 
     def _finished(self, decided: int) -> None:
-        if decided not in range(len(self._released)) or not self._released[decided]:
+        if decided not in self._released and not self._is_absent(decided):
             raise VerificationError("it is the outcome of an action that was never released")
 
     def _approver(self, record: Record, body: Body) -> None:

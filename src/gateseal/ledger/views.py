@@ -8,6 +8,7 @@ from gateseal import strictjson
 from gateseal.approval.waiver import Waiver
 from gateseal.errors import GatesealError, VerificationError
 from gateseal.ledger.details import summarise_input
+from gateseal.ledger.gaps import Gap
 from gateseal.ledger.records import Record
 from gateseal.text import count_of
 
@@ -83,6 +84,8 @@ def _headline(record: Record) -> tuple[str, str]:
             return "approver", f"{data['change']}{trust}: {detail.get('name', data['key'])}"
         case "policy":
             return "policy", f"{detail.get('name', '')} ({data['hash'][:12]})".lstrip()
+        case "gap":
+            return "gap", f"{data['why']}: {Gap.read(body).describe()}"
         case "opened":
             return "opened", f"ledger {body.ledger}"
     return body.kind, str(detail.get("summary") or summarise_input(data))

@@ -251,6 +251,15 @@ class AnchorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ] = 60
 
 
+class LedgerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the ledger keeps. Only the home's own policy is heeded."""
+
+    detail_days: (
+        Annotated[int, Meta(ge=1, le=36_500, description="Older details are erased, once a day.")]
+        | None
+    ) = None
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     approval: ApprovalSettings = ApprovalSettings()
     notify: NotifySettings = NotifySettings()
@@ -260,6 +269,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     credentials: dict[str, CredentialSettings] = {}
     undo: UndoSettings = UndoSettings()
     anchor: AnchorSettings = AnchorSettings()
+    ledger: LedgerSettings = LedgerSettings()
 
     def without_secrets(self) -> "Settings":
         def masked(url: str) -> str:

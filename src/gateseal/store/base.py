@@ -2,12 +2,16 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Literal
 
+from gateseal.errors import VerificationError
+from gateseal.ledger.gaps import Gap, Gaps
 from gateseal.ledger.records import Labels, Record
-from gateseal.store.rows import Selection, Unread
+from gateseal.ledger.spans import Span
+from gateseal.store.rows import BLOCK, Labelled, Selection, Unread
 from gateseal.store.tickets import SignedTicket
 from gateseal.store.working import WorkingState
 
@@ -34,6 +38,17 @@ class Ledger(ABC):
     def record(self, seq: int) -> Record | None:
         return next(self.records(Selection(start=seq, end=seq + 1)), None)
 
+    def gaps(self) -> Gaps:
+        listed = self.records(Selection(kind="gap", details=False))
+        return Gaps(Gap.read(record.read_body()) for record in listed)
+
+    def why_absent(self, seq: int) -> str:
+        """For a person who has asked for a record that is not here."""
+        if (gap := self.gaps().reason_for(seq)) is None:
+            return f"There is no record {seq}. The last one is {self.size() - 1}."
+        fate = "has been moved to an archive" if gap.is_archive else "was lost"
+        return f"Record {seq} {fate}. See `gateseal show {gap.seq}`."
+
 
 class Store(Ledger, WorkingState):
     """A gate's own ledger and working state. Writes belong inside `transaction`."""
@@ -55,6 +70,27 @@ class Store(Ledger, WorkingState):
     ) -> None: ...
 
     @abstractmethod
+    def labels(self, start: int, end: int) -> defaultdict[int, Labels]: ...
+
+    @abstractmethod
+    def remove(self, spans: list[Span], gap: int) -> None:
+        """Delete records that the record `gap` lists. This belongs outside any transaction."""
+
+    def require_gaps(self) -> None:
+        """Raise `HomeError` unless records can be removed."""
+
+    def labelled(self, end: int | None = None) -> Iterator[Labelled]:
+        """From the first record on."""
+        labels, known = defaultdict[int, Labels](Labels), range(0)
+        for record in self.records(Selection(end=end)):
+            seq = -1
+            with suppress(VerificationError):  # which is for the caller to find
+                seq = record.read_body().seq
+            if seq >= 0 and (seq not in known or (record.detail and seq not in labels)):
+                labels, known = self.labels(seq, seq + BLOCK), range(seq, seq + BLOCK)
+            yield record, labels[seq]
+
+    @abstractmethod
     def detailed(self, selection: Selection, sparing: Collection[str] = ()) -> list[int]:
         """The `seq` of each selected record that still has a detail, but for the kinds spared."""
 
@@ -69,6 +105,9 @@ class Store(Ledger, WorkingState):
     def remembered_head(self) -> Record | None:
         """The last record that this gate knows to have been stored, if it keeps that apart."""
         return None
+
+    def remember_own_head(self) -> None:
+        """For a store that has just taken another's place."""
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[], bool]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from gateseal.ledger.erasure import spans_of
+from gateseal.ledger.spans import spans_of
 from gateseal.store.rows import BLOCK, Selection
 
 Query = Callable[..., list[Any]]
@@ -21,7 +21,8 @@ _LABELLED = "block IN (SELECT block FROM block_labels WHERE label = '{}' AND val
 def summarise(query: Query, block: int) -> None:
     values = (block, block * BLOCK, (block + 1) * BLOCK)
     query(
-        f"REPLACE INTO blocks SELECT ?, min(time), max(time) FROM records WHERE {_IN_BLOCK}",
+        "REPLACE INTO blocks SELECT ?, coalesce(min(time), 0), coalesce(max(time), 0) "
+        f"FROM records WHERE {_IN_BLOCK}",
         *values,
     )
     for label, table in (("session", "details"), ("tool", "details"), ("decision", "records")):
@@ -40,6 +41,14 @@ def summarise_again(query: Query, changed: set[int]) -> None:
     )
     for block in full:
         summarise(query, block)
+
+
+def summarise_all(query: Query, size: int) -> None:
+    """For records that were loaded with gaps, where a block may end with no record."""
+    query("DELETE FROM block_labels")
+    for (block,) in query(f"SELECT DISTINCT seq / {BLOCK} FROM records"):
+        if block < size // BLOCK:
+            summarise(query, block)
 
 
 def stretches(query: Query, selection: Selection) -> list[tuple[int, int]]:

@@ -15,13 +15,14 @@ from gateseal.errors import HomeError, Unreachable
 from gateseal.files import sync
 
 LOCK_TIMEOUT_SECONDS = 30
+_PATIENCE_ONCE_STUCK = 0.2
 _MOST_OPEN = 8
 
-# SQLite would lay a WAL that was left behind over the restored file, and corrupt it.
-RESTORE = (
-    "To restore it from a backup, first stop the service and every other Gateseal process, and "
-    "move the old database away together with its -wal and -shm files."
-)
+RECOVER = "Run `gateseal ledger restore BACKUP` if you have a backup, or `gateseal ledger repair`."
+
+
+class DiskFull(HomeError):
+    """A write that the disk did not take. The database is as it was."""
 
 
 class _Inodes(NamedTuple):
@@ -47,13 +48,18 @@ class Connection:
         self._opened = _Inodes()
         self._modified = 0
         self._locked = False
+        self._is_stuck = False
+        self.openings = 0
 
     def query(self, statement: str, *parameters: object) -> list[Any]:
         with self._mutex:
             try:
                 return (self._sqlite or self._open()).execute(statement, parameters).fetchall()
-            except (sqlite3.Error, OSError) as error:
-                raise self._fault(error) from None
+            except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+                if self._locked or self._sqlite is None or not self._is_replaced():
+                    raise self._fault(error) from None
+            self.close()  # it has been repaired since
+            return self.query(statement, *parameters)
 
     @property
     def changes(self) -> int:
@@ -92,7 +98,7 @@ class Connection:
                 yield
                 return
             try:
-                lock = locks.acquire(self._folder, LOCK_TIMEOUT_SECONDS)
+                lock = self._take_lock()
             except OSError as error:
                 raise self._fault(error) from None
             self._locked = True
@@ -101,6 +107,19 @@ class Connection:
             finally:
                 self._locked = False
                 lock.release()
+
+    def _take_lock(self) -> locks.Lock:
+        """After one whole wait in vain, the threads and tries behind it do not each repeat it."""
+        if not self._is_stuck:
+            try:
+                return locks.acquire(self._folder, LOCK_TIMEOUT_SECONDS)
+            except TimeoutError:
+                self._is_stuck = True
+                raise
+        if (lock := locks.claim(self._folder, _PATIENCE_ONCE_STUCK, create=False)) is None:
+            raise TimeoutError
+        self._is_stuck = False
+        return lock
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -113,12 +132,13 @@ class Connection:
                     self._opened = self._inodes()
                 yield
                 self.query("COMMIT")
-                if self._is_replaced():
+                status = _stat(self._file)
+                if self._is_replaced(status):
                     raise HomeError(
                         f"{self._what} {self.path}, or its -wal or -shm file, was deleted or "
                         "replaced during a write. Run `gateseal verify`, and try again."
                     )
-                self._modified = _stat(self._file).st_mtime_ns
+                self._modified = status.st_mtime_ns
             except BaseException:
                 # Closing rolls back, and leaves nothing of a failed write for the next one.
                 self.close()
@@ -164,6 +184,7 @@ class Connection:
             self._opened = self._inodes()._replace(database=status.st_ino)
             self._modified = status.st_mtime_ns
         self._sqlite = sqlite
+        self.openings += 1
         return sqlite
 
     def _connect(self, mode: str) -> sqlite3.Connection:
@@ -182,12 +203,13 @@ class Connection:
         if self._is_replaced():
             self.close()
 
-    def _inodes(self) -> _Inodes:
-        return _Inodes(*(_stat(self._file + suffix).st_ino for suffix in ("", "-wal", "-shm")))
+    def _inodes(self, database: os.stat_result | None = None) -> _Inodes:
+        wal, shm = _stat(f"{self._file}-wal"), _stat(f"{self._file}-shm")
+        return _Inodes((database or _stat(self._file)).st_ino, wal.st_ino, shm.st_ino)
 
-    def _is_replaced(self) -> bool:
+    def _is_replaced(self, database: os.stat_result | None = None) -> bool:
         """Whether a file that is open here is no longer the one that others would open."""
-        pairs = zip(self._opened, self._inodes(), strict=True)
+        pairs = zip(self._opened, self._inodes(database), strict=True)
         return any(opened and opened != found for opened, found in pairs)
 
     def _leave_replaced(self, sqlite: sqlite3.Connection) -> None:
@@ -222,14 +244,15 @@ class Connection:
                 f"{self._what} {self.path} cannot be used: {error}. "
                 "Check the home's permissions, or work on a copy of it."
             )
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            advice = (
-                "Check that the disk is not full, and free some space. Even erasing needs room."
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")) and not name.endswith("SHORT_READ"):
+            return DiskFull(
+                f"{self._what} {self.path} cannot be used: {error}. "
+                "Check that the disk is not full. Free some space, or run `gateseal ledger "
+                "archive` with --out on another disk, or `gateseal erase --before TIME`."
             )
-        elif name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = self._remedy
-        else:
-            advice = "Run `gateseal doctor`."
+        # A damaged page can also pass for a missing table, a broken rule or text that is not UTF-8.
+        is_passing = isinstance(error, OSError) or name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+        advice = "Run `gateseal doctor`." if is_passing else self._remedy
         return HomeError(f"{self._what} {self.path} cannot be used: {error}. {advice}")
 
 
@@ -247,7 +270,7 @@ _registry_mutex = threading.Lock()
 
 
 def connect(
-    path: Path, *, syncing: bool = True, what: str = "The ledger", remedy: str = RESTORE
+    path: Path, *, syncing: bool = True, what: str = "The ledger", remedy: str = RECOVER
 ) -> Connection:
     """This process's one connection to a database. `remedy` is the advice if it is damaged."""
     with _registry_mutex:

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from gateseal.files import MB
-from gateseal.ledger.records import Record
+from gateseal.ledger.records import Labels, Record
+from gateseal.ledger.spans import extend
 
 BLOCK_LEVEL = 8
 BLOCK = 1 << BLOCK_LEVEL
@@ -19,6 +20,15 @@ _PAGE_BYTES = 1 * MB
 
 Page = Callable[[int, int, int], list[Any]]
 """Given a start, an end and a limit: rows of `seq`, then the members of a `Record`."""
+
+Labelled = tuple[Record, Labels]
+
+
+class Detail(Struct, frozen=True):
+    """One that was found apart from its record."""
+
+    text: str
+    labels: Labels
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -58,9 +68,7 @@ class Unread(Struct):
     """Whether the ledger's length is unknown, so that there may be more."""
 
     def add(self, first: int, last: int) -> None:
-        if self.records and self.records[-1][1] == first - 1:
-            first = self.records.pop()[0]
-        self.records.append((first, last))
+        extend(self.records, first, last)
 
 
 def paged(

@@ -5,20 +5,23 @@ goes to a database that someone else administers.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from gateseal import clock, locks
 from gateseal.errors import HomeError
-from gateseal.store.connection import RESTORE, connect
+from gateseal.store.connection import RECOVER, DiskFull, connect
 from gateseal.store.schema import SCHEMA_VERSION
 from gateseal.store.tickets import Ticket
 from gateseal.text import sha256
 
+WORKING = ("subtrees", "tickets", "proposals", "charges", "memos")
+
+_PAGES_REWRITTEN_QUICKLY = 4096
 _Value = TypeVar("_Value")
 
 
@@ -55,18 +58,71 @@ class WorkingState:
         if version > SCHEMA_VERSION:
             raise HomeError(f"{self.path} was written by a newer Gateseal. Upgrade this one.")
         if version != SCHEMA_VERSION:
-            raise HomeError(f"{self.path} is not a Gateseal ledger. {RESTORE}")
+            raise HomeError(f"{self.path} is not a Gateseal ledger. {RECOVER}")
+
+    def is_newer(self) -> bool:
+        """A later release's store is not a damaged one."""
+        try:
+            return bool(self.path.stat().st_size) and (
+                self._query("PRAGMA user_version")[0][0] > SCHEMA_VERSION
+            )
+        except (HomeError, OSError):
+            return False
+
+    def check_pages(self) -> None:
+        """Every one, since a damaged index or ticket need not stop the records from verifying."""
+        self.close()  # so that none is taken from the cache
+        if (found := self._query("PRAGMA integrity_check(1)")) != [("ok",)]:
+            raise HomeError(f"{self.path} is damaged: {' '.join(found[0][0].split())}. {RECOVER}")
+        try:
+            self.tickets(0)
+        except (msgspec.DecodeError, TypeError):
+            raise HomeError(f"A ticket in {self.path} is damaged. {RECOVER}") from None
+        if self._query("SELECT 1 FROM memos WHERE NOT json_valid(value) LIMIT 1"):
+            raise HomeError(f"The working state in {self.path} is damaged. {RECOVER}")
 
     def close(self) -> None:
         self._connection.close()
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keeps every other process out, across transactions."""
+        return self._connection.exclusive()
 
     def scrub(self) -> None:
         """Leave nothing that was deleted in the home. This belongs outside any transaction."""
         self._connection.rewrite()
 
+    def empty_log(self) -> None:
+        """Give the WAL's room back to the disk, if that can be done."""
+        with suppress(HomeError), self.locked():
+            self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def shrink_if_quick(self) -> None:
+        """Otherwise the file keeps its size, and new records fill the room in it."""
+        pages, free = (self._query(f"PRAGMA {name}_count")[0][0] for name in ("page", "freelist"))
+        if pages - free < min(_PAGES_REWRITTEN_QUICKLY, free * 4):
+            with suppress(HomeError):
+                self.scrub()
+
+    def adopt(self, table: str, rows: list[tuple[Any, ...]]) -> bool:
+        """Replace a table of working state with rows from a damaged file, if they will do."""
+        try:
+            with self._connection.transaction():
+                self._query(f"DELETE FROM {table}")
+                for row in rows:
+                    if table in ("tickets", "memos"):
+                        text, shape = (row[3], Ticket) if table == "tickets" else (row[2], Any)
+                        msgspec.json.decode(text, type=shape)
+                    self._query(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+        except DiskFull:
+            raise
+        except (HomeError, msgspec.DecodeError, TypeError, IndexError):
+            return False
+        return True
+
     def copy_working_state(self, source: "WorkingState") -> None:
         with self._connection.transaction():
-            for table in ("subtrees", "tickets", "proposals", "charges", "memos"):
+            for table in WORKING:
                 for row in source._query(f"SELECT * FROM {table}"):
                     self._query(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
         self.scrub()  # which syncs it
@@ -91,6 +147,9 @@ class WorkingState:
 
     def put_subtree(self, level: int, index: int, hash: bytes) -> None:
         self._query("REPLACE INTO subtrees VALUES (?, ?, ?)", level, index, hash)
+
+    def drop_subtrees(self) -> None:
+        self._query("DELETE FROM subtrees WHERE level >= 0")
 
     # Tickets
 
@@ -161,7 +220,7 @@ class WorkingState:
         except msgspec.DecodeError as error:
             raise DamagedState(
                 f"The {topic.name} state in {self.path} is damaged, or from a newer Gateseal "
-                f"({error}). Upgrade, if there is a newer one. {RESTORE}"
+                f"({error}). Upgrade, if there is a newer one. {RECOVER}"
             ) from None
 
     def remember(
@@ -172,6 +231,10 @@ class WorkingState:
 
     def forget(self, topic: Topic[_Value], key: str) -> None:
         self._query("DELETE FROM memos WHERE topic = ? AND key = ?", topic.name, key)
+
+    def forget_all(self, *topics: Topic[Any]) -> None:
+        for topic in topics:
+            self._query("DELETE FROM memos WHERE topic = ?", topic.name)
 
     def sweep(self, now: int) -> None:
         """Delete what has expired."""

@@ -16,11 +16,12 @@ from gateseal.approval.roster import Roster, RosterChange
 from gateseal.errors import HomeError, InputError, VerificationError
 from gateseal.keys import PublicKey, SigningKey
 from gateseal.ledger.erasure import require_earlier_spans
+from gateseal.ledger.gaps import ESSENTIAL_KINDS, Gap
 from gateseal.ledger.kinds import Allowed, Data, Erased, Finished, Opened, Rotated
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.records import Body, Labels, Record, seal
 from gateseal.store.base import Ledger, SharedStore, Store
-from gateseal.store.connection import RESTORE
+from gateseal.store.connection import RECOVER
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tickets import SignedTicket, Ticket
 from gateseal.store.tree import Tree
@@ -69,6 +70,7 @@ class Entry:
         self.head = head
         self.key = key
         self.releases: dict[int, Release] = {}
+        self.has_essentials = False
         self._writer = writer
 
     def seal(
@@ -80,7 +82,8 @@ class Entry:
             case Allowed():
                 self.releases[seq] = Release.of(seq, members)
             case Finished(decided=decided) if not self.release_at(decided):
-                raise InputError(f"Record {decided} released nothing, so it has no outcome.")
+                if not self._writer.is_in_a_gap(decided):
+                    raise InputError(f"Record {decided} released nothing, so it has no outcome.")
             case Erased(records=spans):
                 require_earlier_spans(spans, seq)
             case Opened() | Rotated():
@@ -113,6 +116,8 @@ class Entry:
         )
         self.store.append(seq, self.now, kind, data.get("decision"), record, labels)
         self.head = _Head(seq + 1, record.without_detail())
+        if kind in ESSENTIAL_KINDS:
+            self.has_essentials = True
         if self.head.size % BLOCK == 0:
             self._grow_tree(self.key)
         if seq % _SWEEP_EVERY == 0:
@@ -150,7 +155,7 @@ class Entry:
     def _grow_tree(self, successor: SigningKey) -> bytes:
         tree = Tree(self.store, self.ledger)
         try:
-            return tree.grow(self.key, self.head.size, self.head.hash, successor)
+            return tree.grow(self.key, self.head.size, self.head.hash, successor, self._writer.open)
         except VerificationError as error:
             raise tampered(self.store, str(error)) from None
 
@@ -162,11 +167,14 @@ class Writer:
         ledger: str,
         first_key: PublicKey,
         load_key: Callable[[PublicKey], SigningKey],
+        provide: Callable[[Store], None] = lambda _: None,
     ) -> None:
+        """`provide` is called after the first entry, and after each with an essential record."""
         self.store = store
         self.ledger = ledger
         self._first_key = first_key
         self._load_key = load_key
+        self._provide = provide
         self._lineage: Lineage | None = None
         self._key: SigningKey | None = None
         self._known = _NO_HEAD
@@ -177,11 +185,14 @@ class Writer:
         with self.store.transaction():
             # Read once: the thread before may still be about to note its own head.
             head, key = self._known, self._key
+            is_first = key is None
             if key is None or self.store.head() != head.record:
                 head, key = self._catch_up(head)
             entry = Entry(self, key, head)
             yield entry
         self._note(entry.releases)
+        if is_first or entry.has_essentials:
+            self._provide(self.store)
         # After a rotation the next entry starts afresh, as every other writer's does.
         if entry.key is key:
             self._known = entry.head
@@ -220,6 +231,11 @@ class Writer:
         self._note({seq: release})
         return release
 
+    def is_in_a_gap(self, seq: int) -> bool:
+        listed = self.store.records(Selection(kind="gap", details=False))
+        spans = (span for record in listed for span in Gap.read(self.open(record)).records)
+        return any(first <= seq <= last for first, last in spans) and not self.store.record(seq)
+
     def roster(self) -> Roster:
         """Who may approve now. The ledger is the only list of them."""
         return read_roster(self.store, self.ledger, self.open)
@@ -240,7 +256,9 @@ class Writer:
             raise tampered(self.store, f"it has gone back to record {head.size - 1}")
         # Others may have gone back, and then written past the place where this writer stopped.
         last = known.size - 1
-        if _Head(known.size, self.store.record(last)).hash != known.hash:
+        if _Head(known.size, self.store.record(last)).hash != known.hash and (
+            not self.is_in_a_gap(last)
+        ):
             raise tampered(self.store, f"it no longer holds record {last} as it was sealed")
         current = self.lineage().current
         if self._key is None or self._key.public != current:
@@ -275,8 +293,13 @@ def open_ledger(store: Store, key: SigningKey, checkpoint_key: PublicKey) -> Non
         Entry(writer, key, _NO_HEAD)._append(opened.kind, opened.members())
 
 
+def entry_after(writer: Writer, key: SigningKey, size: int, head: Record | None) -> Entry:
+    """For a store that is being rebuilt. `head` is None if its last record is lost."""
+    return Entry(writer, key, _Head(size, head))
+
+
 def tampered(store: Ledger, reason: str) -> HomeError:
     return HomeError(
         f"The ledger {store.name} has been tampered with or damaged: {reason}. "
-        f"Nothing more will be added to it. Run `gateseal verify`. {RESTORE}"
+        f"Nothing more will be added to it. `gateseal verify` says more. {RECOVER}"
     )

@@ -75,8 +75,9 @@ class History:
     def _action_at(self, seq: int) -> int:
         """An outcome stands for its action."""
         if (record := self.home.store.record(seq)) is None:
-            last = self.home.store.size() - 1
-            raise InputError(f"There is no record {seq}. The last one is {last}.")
+            if self.journal.spans("seq = ?", seq) and self.home.writer.is_in_a_gap(seq):
+                return seq
+            raise InputError(self.home.store.why_absent(seq))
         body = record.read_body()
         return int(body.data[BEGUN_IN[body.kind]]) if body.kind in BEGUN_IN else seq
 
@@ -107,8 +108,11 @@ class History:
         copies = self.journal.copies
         return [each for each in folded if not is_same(copies, each.path, each.old, each.new)]
 
-    def require_as_sealed(self) -> None:
-        """The store is not signed. What it says of each action that has ended, the ledger does."""
+    def require_as_sealed(self, force: bool = False) -> None:
+        """The store is not signed. What it says of each action that has ended, the ledger does.
+
+        With `force`, the store's word is taken where the ledger has a gap.
+        """
         writer, first = self.home.writer, min(self.spans, default=0)
         sealed: dict[int, str | None] = {}
         for kind, member in BEGUN_IN.items():
@@ -129,11 +133,28 @@ class History:
             is_real = writer.release_at(seq) or (start and writer.open(start).kind == "undo")
             # An outcome that says nothing of changes may have been sealed when looking had failed.
             is_compared = seq in sealed and (sealed[seq] or span.phase == "ended")
-            if not is_real or (is_compared and sealed[seq] != digest):
+            if is_real and not (is_compared and sealed[seq] != digest):
+                continue
+            if (start is None and writer.is_in_a_gap(seq)) or self._has_lost_its_outcome(seq):
+                if found and not force:
+                    raise HomeError(
+                        f"The ledger no longer holds all that it sealed of record {seq}, so the "
+                        "copies cannot be checked. To use them anyway, add --force."
+                    )
+            else:
                 raise HomeError(
                     f"What {self.journal.copies.folder} says of record {seq} is not what was "
                     "sealed, so nothing was changed. Other actions can still be undone singly."
                 )
+
+    def _has_lost_its_outcome(self, seq: int) -> bool:
+        lost = [span for gap in self.home.store.gaps().all for span in gap.details]
+        return any(
+            record.read_body().data.get(member) == seq
+            for first, last in lost
+            for kind, member in BEGUN_IN.items()
+            for record in self.home.store.records(Selection(start=first, end=last + 1, kind=kind))
+        )
 
 
 def is_same(copies: Copies, path: bytes, one: State, other: State) -> bool:

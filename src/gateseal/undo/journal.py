@@ -232,6 +232,15 @@ class Journal:
 
     # Forgetting
 
+    def undoable(self) -> set[int]:
+        """The records of the actions that changed something, and of their cycles."""
+        if not self.copies.exists:
+            return set()
+        rows = self.copies.query(
+            "SELECT seq, cycle FROM spans WHERE seq IN (SELECT seq FROM changes)"
+        )
+        return {seq for row in rows for seq in row if seq is not None}
+
     def erase(self, records: Sequence[tuple[int, int]]) -> None:
         """Forget these records' changes, and each copy that no other change or call needs."""
         if not self.copies.exists:

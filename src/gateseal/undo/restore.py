@@ -17,8 +17,8 @@ from gateseal import clock
 from gateseal.effects.model import CONNECT_TOOL, ENGINE
 from gateseal.errors import GatesealError, HomeError
 from gateseal.ledger.details import excerpt
-from gateseal.ledger.erasure import spans_of
 from gateseal.ledger.kinds import Undo, Undone
+from gateseal.ledger.spans import spans_of
 from gateseal.store.rows import Selection
 from gateseal.undo import disk, git
 from gateseal.undo.copies import Copies
@@ -50,8 +50,8 @@ class Step(NamedTuple):
 class Plan:
     """Make and use it within the store's turn. It changes nothing but the store."""
 
-    def __init__(self, history: History) -> None:
-        history.require_as_sealed()
+    def __init__(self, history: History, force: bool = False) -> None:
+        history.require_as_sealed(force)
         self._history, self._journal = history, history.journal
         self._copies = history.journal.copies
         self.steps: dict[bytes, Step] = {}

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from gateseal.cli.documents import OutOption, write_checkpoint, write_out
+from gateseal.cli.documents import ArchiveOption, OutOption, write_checkpoint, write_out
 from gateseal.cli.options import AlwaysJsonOption, HomeOption, JsonOption
 from gateseal.cli.output import warn
 from gateseal.errors import InputError
@@ -51,16 +51,19 @@ def prove(
     no_details: Annotated[
         bool, typer.Option("--no-details", help="Withhold the record's own detail too.")
     ] = False,
+    archive: ArchiveOption = None,
     out: OutOption = None,
     home: HomeOption = None,
     _json: AlwaysJsonOption = False,
 ) -> None:
     """Write a proof of one record, as JSON, that discloses no other action."""
     from gateseal.evidence import checkpoints
+    from gateseal.evidence.archiving import find_record, known_archives
 
     gate_home = Home(home)
-    if seq >= (size := gate_home.store.size()):
-        raise InputError(f"There is no record {seq}. The last one is {size - 1}.")
+    archived = known_archives(gate_home.store, gate_home.ledger, archive or ())
+    if seq >= gate_home.store.size() or not (record := find_record(gate_home, seq, archived)):
+        raise InputError(gate_home.store.why_absent(seq))
     if checkpoint:
         note = read_note(checkpoint)
     elif (cosigned := _cosigned(gate_home)) and seq < Checkpoint.claimed_by(cosigned).size:
@@ -69,7 +72,7 @@ def prove(
         note = checkpoints.sign_checkpoint(gate_home)
         if cosigned:
             warn("No witness has cosigned this record yet. To have them: gateseal witness push")
-    proof = checkpoints.prove(gate_home, seq, note, detail=not no_details)
+    proof = checkpoints.prove(gate_home, seq, note, detail=not no_details, record=record)
     text = json.dumps(msgspec.to_builtins(proof), indent=2) + "\n"
     write_out([text.encode()], out, gate_home)
     if out:

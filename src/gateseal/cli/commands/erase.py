@@ -1,19 +1,21 @@
 """`gateseal erase`."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateseal.cli import terminal
+from gateseal.cli.documents import ArchiveOption
 from gateseal.cli.options import HomeOption, JsonOption, parse_moment
-from gateseal.cli.output import say, say_json
+from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
 from gateseal.home import Home
-from gateseal.ledger.erasure import spans_of
 from gateseal.ledger.masking import mask
+from gateseal.ledger.spans import common, describe, merged, spans_of
 from gateseal.store.rows import Selection
-from gateseal.text import count_of, shorten
+from gateseal.text import shorten
 
 if TYPE_CHECKING:
     from gateseal.evidence.erasure import Choice
@@ -37,19 +39,38 @@ def erase(
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the ledger.")] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask at a terminal.")] = False,
+    archive: ArchiveOption = None,
     home: HomeOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Remove records' details (commands, paths, messages) for good. The ledger stays valid."""
     from gateseal.evidence import erasure
+    from gateseal.evidence.archiving import known_archives, out_of_reach
 
     gate_home = Home(home)
-    by, selections = _choose(records or [], session, before, gate_home.store.size())
-    chosen = erasure.erasable(gate_home, by, selections)
-    if not dry_run:
-        if chosen and not yes and terminal.is_interactive():
-            typer.confirm(f"Erase {_describe(chosen)}? This cannot be undone.", abort=True)
-        chosen = erasure.erase(gate_home, by, selections, reason)
+    with gate_home.using_reserve():
+        by, selections = _choose(records or [], session, before, gate_home.store.size())
+        archived = known_archives(gate_home.store, gate_home.ledger, archive or ())
+        is_asked = not yes and terminal.is_interactive()
+        chosen, is_scrubbed = [], True
+        if dry_run or is_asked:
+            chosen = erasure.erasable(gate_home, by, selections, archived)
+        if not dry_run:
+            if chosen:
+                typer.confirm(f"Erase {_describe(chosen)}? This cannot be undone.", abort=True)
+            done = erasure.erase(gate_home, by, selections, reason, archived)
+            chosen, is_scrubbed = done.records, done.is_scrubbed
+        beyond = common(
+            out_of_reach(gate_home.store, archived),
+            merged((each.start, each.stop - 1) for each in selections),
+        )
+    if beyond:
+        warn(f"The archive of {describe(beyond)} was not found. To reach it, add --archive FILE.")
+    if not is_scrubbed:
+        warn(
+            "New records can now use that room. The disk was too full to write the ledger's file "
+            "afresh, so traces may linger in it. Run this again once there is room."
+        )
     if as_json:
         say_json({"erased": len(chosen), "records": spans_of(chosen), "dry_run": dry_run})
     elif not chosen:
@@ -61,8 +82,8 @@ def erase(
         say("Earlier exports, proofs and backups still hold what they held.")
         if gate_home.is_shared:
             say("So do the database's files and WAL, until its administrator clears them.")
-        if gate_home.moved_ledger_file.exists():
-            say(f"So does {gate_home.moved_ledger_file}. Delete it.")
+        for old in filter(Path.exists, (gate_home.moved_ledger_file, gate_home.damaged_folder)):
+            say(f"So does {old}. Delete it.")
 
 
 def _choose(
@@ -88,5 +109,4 @@ def _range(text: str, size: int) -> Selection:
 
 
 def _describe(chosen: list[int]) -> str:
-    spans = (f"{first}-{last}" if last > first else str(first) for first, last in spans_of(chosen))
-    return f"the detail of {count_of(len(chosen), 'record')} ({shorten(', '.join(spans), 80)})"
+    return f"the detail of {describe(spans_of(chosen))}"

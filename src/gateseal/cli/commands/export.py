@@ -15,8 +15,9 @@ from gateseal.cli.output import warn
 from gateseal.errors import HomeError, InputError
 from gateseal.files import replacing
 from gateseal.home import Home
-from gateseal.ledger.erasure import spans_of
 from gateseal.ledger.records import Record
+from gateseal.ledger.spans import spans_of
+from gateseal.store.connection import RECOVER
 from gateseal.store.rows import Selection, Unread
 from gateseal.text import count_of
 
@@ -83,7 +84,7 @@ def _incomplete(unread: Unread, count: int) -> HomeError:
     if unread.details:
         runs = (f"{a}-{b}" if b > a else str(a) for a, b in spans_of(unread.details))
         told.append(f"The details of these records could not be read: {', '.join(runs)}.")
-    return HomeError(f"{' '.join(told)} Keep the export, and the damaged files too.")
+    return HomeError(f"{' '.join(told)} {RECOVER}")
 
 
 def _write_page(home: Home, records: Iterator[Record], out: Path | None) -> None:

@@ -130,7 +130,7 @@ def show(
     store = Home(home).store
     record = store.record(seq)
     if record is None:
-        raise InputError(f"There is no record {seq}. The last one is {store.size() - 1}.")
+        raise InputError(store.why_absent(seq))
     if as_json:
         say_json(as_data(record))
     else:

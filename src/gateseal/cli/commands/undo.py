@@ -127,11 +127,12 @@ def undo(
     gate_home, sealed = Home(home), None
     if session is not None:
         records = gate_home.store.records(Selection(session=mask(session), details=False))
-        if not session or next(records, None) is None:
+        # Its records may all be lost, and its copies still there.
+        if not session or not (next(records, None) or _has_copies(gate_home, choice)):
             name = shorten(session, 80)
             raise InputError(f'There is no session "{name}". `gateseal changes` names the latest.')
     with _history(gate_home, choice) as history:
-        plan = Plan(history)
+        plan = Plan(history, force)
     beyond, is_blocked = plan.beyond_reach(), bool(plan.conflicts) and not force
     if not as_json:
         _say_plan(history, plan, beyond)
@@ -141,7 +142,7 @@ def undo(
             typer.confirm("Go ahead?", abort=True, err=True)
         # Nothing is locked while a person reads, so the plan is made again.
         with _history(gate_home, choice) as history:
-            fresh = Plan(history)
+            fresh = Plan(history, force)
             if (fresh.steps, fresh.conflicts) != (plan.steps, plan.conflicts):
                 raise NotUndone("The files have changed since that plan was made. Run this again.")
             sealed = fresh.carry_out(force=force)
@@ -157,6 +158,11 @@ def undo(
             "Choose other files with --path, or add --force, which keeps what it overwrites."
         )
         raise typer.Exit(EXIT_FAILED)
+
+
+def _has_copies(home: Home, choice: Choice) -> bool:
+    with _history(home, choice) as history:
+        return bool(history.spans)
 
 
 @contextmanager

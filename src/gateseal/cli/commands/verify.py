@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,14 +12,16 @@ import typer
 from msgspec.structs import replace
 
 from gateseal.approval.proof import PASSKEY_NAME
-from gateseal.cli.documents import parse_note_keys, refuse_urls
+from gateseal.cli.documents import ArchiveOption, parse_note_keys, refuse_urls
 from gateseal.cli.fleet import AllOption, listed_gates, require_auditor
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, parse_key, read_key
 from gateseal.cli.output import say, say_json
-from gateseal.errors import InputError
+from gateseal.errors import GatesealError, HomeError, InputError
 from gateseal.home import Home
+from gateseal.ledger.archives import Archive
 from gateseal.ledger.checkpoints import Quorum
 from gateseal.ledger.notes import WITNESS
+from gateseal.store.connection import RECOVER
 from gateseal.text import count_of, visible
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def verify(
         typer.Argument(
             metavar="PATH",
             callback=refuse_urls,
-            help="An export, proof, receipt or other tool's log. By default, the local ledger.",
+            help="An export, archive, proof, receipt or other tool's log. By default, the ledger.",
         ),
     ] = None,
     key: Annotated[
@@ -79,6 +81,7 @@ def verify(
         bool,
         typer.Option("--quick", help="Only hashes, links, key changes and the head's signature."),
     ] = False,
+    archive: ArchiveOption = None,
     everyone: AllOption = False,
     home: HomeOption = None,
     as_json: JsonOption = False,
@@ -100,7 +103,13 @@ def verify(
         raise InputError("--expected-head is of one ledger. With --all, give --checkpoint FOLDER.")
     if key and len(key) > 1 and not everyone:
         raise InputError("One ledger has one key. For several gates, add --all.")
+    if everyone and archive:
+        raise InputError("An archive is of one ledger. Verify it without --all.")
+    given = [*(archive or ())]
+    if path and not key and not everyone and _is_own_archive(path, Home(home)):
+        path, given = None, [path, *given]
     required = Requirements(
+        archives=_archives(None if path or everyone or quick else Home(home), given),
         key=read_key(key[0]) if key and not everyone else None,
         approvers=frozenset(map(_approver, approver)) if approver else None,
         anchors=Anchors(checkpoint or (), _quorum(witness or [], quorum)),
@@ -122,7 +131,33 @@ def verify(
         say_json(result)
     else:
         _say_verification(result, "from this home" if key is None else "given with --key")
+        if path is None and not result.ok and _is_damaged(Home(home), required, result):
+            say(f"Keep the files as evidence, if this may be tampering. Otherwise: {RECOVER}")
     raise typer.Exit(0 if result.ok else EXIT_FAILED)
+
+
+def _is_damaged(home: Home, required: "Requirements", result: "Verification") -> bool:
+    """Whether the store is at fault, rather than something that it was held to."""
+    is_held = required.key or required.approvers or required.anchors.paths or required.archives
+    is_told = any(RECOVER in problem.reason for problem in result.problems)
+    return home.exists and not (is_held or required.expected_head or is_told)
+
+
+def _is_own_archive(path: Path, home: Home) -> bool:
+    """With no key to check it alone, it is checked with the store."""
+    with suppress(GatesealError):
+        return path.is_file() and Archive(path).heading.ledger == home.ledger
+    return False
+
+
+def _archives(home: Home | None, given: list[Path]) -> list[Archive]:
+    """A home's are all read, if they are still where they were written."""
+    from gateseal.evidence.archiving import known_archives
+
+    if home is not None:
+        with suppress(HomeError):  # which the check itself will report
+            return known_archives(home.store, home.ledger, given)
+    return list(map(Archive, given))
 
 
 def _verify_all(
@@ -173,7 +208,8 @@ def _say_verification(result: "Verification", key_origin: str) -> None:
     if result.ok:
         count = count_of(result.records, "record")
         how = ": a quick check of links, key changes and the head's signature" * result.quick
-        say(f"Verified {count} ({result.format}){how}.", colour="green")
+        gap = ", around a gap" if getattr(result, "gaps", None) else ""
+        say(f"Verified {count} ({result.format}){gap}{how}.", colour="yellow" if gap else "green")
         if result.key:
             say(f"  Trusted key: {result.key} ({key_origin})")
     for note in result.notes:

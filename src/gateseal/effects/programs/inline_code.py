@@ -39,6 +39,7 @@ _TOKENS = {
 _INTERPOLATION = lazy_pattern(r"\$ENV\{\w+\}|[$#]?\{([^{}]*)\}|\$(\w+)")
 _USES_GATESEAL = lazy_pattern(
     r"(?:import|from)\s+gateseal\.(cli|approval|keys|home|store|gate|web|__main__)"
+    r"|(?:import|from)\s+gateseal\.evidence(\.|\s+import\s+)(recovery|archiving|erasure|retention)"
     r"|run_module\(.gateseal"
 )
 _RUNS_WHAT_IT_FETCHES = lazy_pattern(r"\.then\((eval\)|\(?\w+\)? ?=> ?eval\()")

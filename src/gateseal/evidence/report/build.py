@@ -202,10 +202,12 @@ def _ledger_facts(verified: LedgerVerification, anchors: list[Anchor]) -> Ledger
         id=verified.ledger or "",
         first_key=verified.key or "",
         head=verified.head or "",
-        records=verified.records,
+        records=verified.size,
         # The ledger may have grown, and been anchored further, since the pass ended.
-        anchored=min(anchored, verified.records),
+        anchored=min(anchored, verified.size),
         anchors=anchors,
         details_erased=verified.details_erased,
         approvers_on_trust=len(verified.approvers_on_trust),
+        gaps=[gap.notice() for gap in verified.gaps] or msgspec.UNSET,
+        absent=verified.size - verified.records or msgspec.UNSET,
     )

@@ -111,6 +111,10 @@ class LedgerFacts(Struct, frozen=True, kw_only=True):
     details_erased: int
     approvers_on_trust: int
     resting: Resting | UnsetType = UNSET
+    gaps: list[str] | UnsetType = UNSET
+    """Each repair and restore, in words."""
+    absent: int | UnsetType = UNSET
+    """How many records are archived or lost. `records` counts them, and no other figure does."""
 
 
 class Provision(Struct, frozen=True):

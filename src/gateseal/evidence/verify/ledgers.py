@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import msgspec
 from msgspec import DecodeError
@@ -13,10 +14,14 @@ from gateseal.evidence.verify.parallel import count_parts, skim
 from gateseal.home import Home
 from gateseal.keys import PublicKey, SigningKey, custody
 from gateseal.ledger.anchors import Anchors
+from gateseal.ledger.archives import Archive, joined
+from gateseal.ledger.gaps import Gap
 from gateseal.ledger.records import Record
 from gateseal.ledger.runs import Run
+from gateseal.ledger.spans import common, merged
 from gateseal.ledger.verify import LedgerVerification, verify
 from gateseal.store.base import Ledger
+from gateseal.store.tree import Tree
 from gateseal.text import count_of
 
 # Feeds a Gateseal ledger's records to the verifier, wherever they come from.
@@ -28,9 +33,16 @@ _PROGRESS_EVERY = 4096
 
 
 def verify_records(
-    records: Iterator[Record | Run], key: PublicKey, required: Requirements, *, local: bool
+    records: Iterator[Record | Run],
+    key: PublicKey,
+    required: Requirements,
+    *,
+    local: bool,
+    whole_before: int | None = None,
 ) -> LedgerVerification:
-    return verify(
+    if required.archives:  # and so nothing has been skimmed
+        records = joined(cast(Iterator[Record], records), required.archives)
+    result = verify(
         records,
         key,
         approvers=required.approvers,
@@ -38,7 +50,33 @@ def verify_records(
         expected_head=required.expected_head,
         quick=required.quick,
         local=local,
+        whole_before=whole_before,
     )
+    result.notes += [f"With the archive {each.path}" for each in required.archives]
+    return result
+
+
+def verify_archive(archive: Archive, key: PublicKey, required: Requirements) -> LedgerVerification:
+    """By itself. Its heading is not signed, so it is held to the `gap` record that it ends with."""
+    before, sealed = archive.heading.before, list[Record]()
+
+    def noting() -> Iterator[Record]:
+        for record in archive.records():
+            if '"kind":"gap"' in record.canonical:
+                sealed.append(record)
+            yield record
+
+    result = verify_records(noting(), key, required, local=False, whole_before=before)
+    result.format = archive.heading.format
+    if result.ok:
+        bodies = (body for record in sealed if (body := record.read_body()).kind == "gap")
+        own = [gap for gap in map(Gap.read, bodies) if gap.is_archive and gap.before == before]
+        if not own or result.ledger != archive.heading.ledger:
+            result.fail(None, "it lacks the record that seals it, so it has been cut short")
+        elif all(missing := [common(merged(gap.records), result.archived) for gap in own]):
+            result.fail(missing[-1][0][0], "it is missing from the archive")
+        result.not_proved.append(f"anything from record {before} on, where the archive ends.")
+    return result
 
 
 def skimmed(
@@ -46,7 +84,7 @@ def skimmed(
 ) -> Iterator[Record | Run] | None:
     """None if the check needs every record, or the ledger is too short to share out."""
     # A checkpoint's root is made from every record.
-    if not required.quick or required.anchors.paths or required.anchors.own:
+    if not required.quick or required.anchors.paths or required.anchors.own or required.archives:
         return None
     parts = count_parts(source, size)
     return skim(source, parts, progress) if parts else None
@@ -81,9 +119,7 @@ def verify_home(
         result = LedgerVerification()
         result.fail(None, str(error))
         return result
-    if home.last_checkpoint_file.exists():
-        anchors = msgspec.structs.replace(required.anchors, own=home.last_checkpoint_file)
-        required = msgspec.structs.replace(required, anchors=anchors)
+    required = msgspec.structs.replace(required, anchors=with_own(home, required.anchors))
     records = skimmed(home.path, size, required, progress) or reporting(
         home.store.records(), progress, lambda count: count / size
     )
@@ -91,6 +127,12 @@ def verify_home(
     if result.ok and remembered:
         hold_to_memory(home.store, remembered, result)
     return result
+
+
+def with_own(home: Home, anchors: Anchors) -> Anchors:
+    """With the home's last checkpoint, and the leaves that it has kept of archived records."""
+    own = home.last_checkpoint_file if home.last_checkpoint_file.exists() else None
+    return msgspec.structs.replace(anchors, own=own, leaves=Tree(home.store, home.ledger).leaves)
 
 
 def verify_stored(ledger: Ledger, key: PublicKey, required: Requirements) -> LedgerVerification:
@@ -101,10 +143,10 @@ def verify_stored(ledger: Ledger, key: PublicKey, required: Requirements) -> Led
 def hold_to_memory(ledger: Ledger, head: Record, result: LedgerVerification) -> None:
     """Fail a ledger that verifies, but does not have the head that its own gate remembers."""
     seq = head.read_body().seq
-    if result.records <= seq:
+    if result.size <= seq:
         sealed = count_of(seq + 1, "record")
-        result.fail(result.records, f"it has gone backwards: this gate has sealed {sealed}")
-    elif (found := ledger.record(seq)) is None or found.canonical != head.canonical:
+        result.fail(result.size, f"it has gone backwards: this gate has sealed {sealed}")
+    elif (found := ledger.record(seq)) and found.canonical != head.canonical:
         result.fail(seq, "it is not the record that this gate sealed in that place")
 
 
@@ -127,8 +169,7 @@ def follow_verified(
     home: Home, records: Iterable[Record], see: Callable[[Record], None], *, local: bool
 ) -> LedgerVerification:
     """Show `see` each record. What it made may be used only once this has returned."""
-    own, remembered = home.last_checkpoint_file, home.store.remembered_head()
-    anchors = Anchors(own=own) if own.exists() else Anchors()
+    remembered, anchors = home.store.remembered_head(), with_own(home, Anchors())
     result = follow_ledger(records, home.first_key, see, anchors, local=local)
     if remembered and local:
         hold_to_memory(home.store, remembered, result)

@@ -8,9 +8,16 @@ from typing import BinaryIO, cast
 
 from gateseal.errors import InputError
 from gateseal.evidence.requirements import Requirements
-from gateseal.evidence.verify.ledgers import Progress, reporting, skimmed, verify_records
+from gateseal.evidence.verify.ledgers import (
+    Progress,
+    reporting,
+    skimmed,
+    verify_archive,
+    verify_records,
+)
 from gateseal.files import KB, open_to_read
 from gateseal.home import Home
+from gateseal.ledger.archives import MAGIC, Archive
 from gateseal.ledger.chain import Verification
 from gateseal.ledger.exports import read_export
 from gateseal.ledger.proofs import PROOF_FORMAT, verify_proof
@@ -42,11 +49,21 @@ def verify_path(
         start = head.decode(json.detect_encoding(head[:4]), errors="replace").lstrip()
         if not head:
             return _unreadable("the ledger is empty, which proves nothing", FORMAT)
+        if head.startswith(MAGIC) and path.is_file():
+            return _verify_archive(path, required)
         if _PROOF.match(start):
             return _verify_proof(path, stream, required)
         if start and not _EXPORT.match(start) and (other := _verify_other(path, start, required)):
             return other
         return _verify_export(path, stream, required, progress)
+
+
+def _verify_archive(path: Path, required: Requirements) -> Verification:
+    try:
+        archive = Archive(path)
+    except InputError as error:
+        return _unreadable(f"{error} If it is a compressed export, unpack it first.")
+    return verify_archive(archive, required.require_key("An archive"), required)
 
 
 def _verify_other(path: Path, start: str, required: Requirements) -> Verification | None:
@@ -88,6 +105,8 @@ def _verify_export(
 
 def _verify_proof(path: Path, stream: BinaryIO, required: Requirements) -> Verification:
     key = required.require_key("A proof")
+    if required.archives:
+        raise InputError("--archive goes with a ledger, not a proof.")
     if required.approvers or required.expected_head:
         raise InputError("--approver and --expected-head need the whole ledger, not a proof.")
     try:

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from gateseal.clock import parse_time
 from gateseal.ledger.records import Labels, Record
 from gateseal.store.tickets import SignedTicket
 
@@ -29,6 +30,12 @@ class Row(Struct, frozen=True, omit_defaults=True, gc=False):
         return cls(
             seq, time, kind, canonical, hash, signature, decision, record.detail, session, tool
         )
+
+    @classmethod
+    def read(cls, record: Record, labels: Labels) -> Self:
+        body = record.read_body()
+        time, decision = parse_time(body.time), body.data.get("decision")
+        return cls.of(body.seq, time, body.kind, decision, record, labels)
 
     def record(self, details: bool) -> Record:
         return Record(self.canonical, self.hash, self.signature, self.detail if details else None)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from gateseal import clock
 from gateseal.errors import VerificationError
 from gateseal.files import MB, sync_folder
 from gateseal.keys import PublicKey
-from gateseal.ledger.erasure import spans_of
+from gateseal.ledger.spans import spans_of
 from gateseal.ledger.verify import verify
 from gateseal.store.postgres.batch import Batch, QueueChange, Row
 from gateseal.store.postgres.link import LONG_SECONDS
+from gateseal.store.postgres.mending import put
 from gateseal.store.postgres.reading import PostgresLedger
 from gateseal.store.postgres.store import PostgresStore
 from gateseal.store.rows import BLOCK, Selection
@@ -33,6 +33,9 @@ def move(entry: Entry, source: SqliteStore, target: PostgresStore, first_key: Pu
     copy = PostgresLedger(link, ledger)
     with link.transaction():
         link.query("SELECT gateseal.register($1, $2)", ledger, first_key.did)
+        if source.gaps().all:
+            target.require_gaps()
+            put(link, ledger, source.labelled())
         # A move that was cut short at its very end has left a start that can be built on.
         for batch in _batches(entry, source, copy.size()):
             encoded = msgspec.json.encode(batch)
@@ -64,14 +67,11 @@ def _batches(entry: Entry, source: SqliteStore, start: int) -> Iterator[Batch]:
     before = source.record(start - 1)
     batch, weight = Batch(before.hash if before else None), 0
     earlier = source.records(Selection(end=start))
-    batch.erased += spans_of(seq for seq, each in enumerate(earlier) if each.detail is None)
+    batch.erased += spans_of(each.read_body().seq for each in earlier if each.detail is None)
     for first in range(start, entry.head.size, BLOCK):
         labels = source.labels(first, first + BLOCK)
         for record in source.records(Selection(start=first, end=first + BLOCK)):
-            body = record.read_body()
-            time, decision = clock.parse_time(body.time), body.data.get("decision")
-            row = Row.of(body.seq, time, body.kind, decision, record, labels[body.seq])
-            batch.rows.append(row)
+            batch.rows.append(Row.read(record, labels[record.read_body().seq]))
             weight += len(record.canonical) + len(record.detail or "")
             if weight > _BATCH_BYTES:
                 yield batch

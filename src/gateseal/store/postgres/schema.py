@@ -8,7 +8,9 @@ from gateseal.errors import HomeError, InputError
 from gateseal.store.postgres.address import Address
 from gateseal.store.postgres.link import LONG_SECONDS, Link
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+_OLDEST_USABLE = 1
+"""Version 2 adds only what archives and repairs need, so an upgraded gate works on."""
 
 _LONGEST_LOGIN = 63
 _MIGRATION_LOCK = int.from_bytes(b"gateseal")
@@ -26,10 +28,18 @@ def version_of(link: Link) -> int:
     return version
 
 
+def require_gaps(link: Link) -> None:
+    if version_of(link) < 2:
+        raise HomeError(
+            f"The database {link.address.name} cannot hold a ledger with gaps until its "
+            "administrator has run `gateseal team migrate`. Nothing was changed."
+        )
+
+
 def require_current(link: Link) -> None:
     version = version_of(link)
     _refuse_newer(link, version)
-    if version < SCHEMA_VERSION:
+    if version < _OLDEST_USABLE:
         state = "is for an older Gateseal" if version else "has no Gateseal schema"
         raise HomeError(
             f"The database {link.address.name} {state}. Its administrator has to restore it, "

@@ -9,6 +9,7 @@ disagree, and a gate never sends two different records for one place in its chai
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
@@ -21,14 +22,16 @@ from gateseal.errors import HomeError, Undelivered, Unreachable, VerificationErr
 from gateseal.files import MB
 from gateseal.keys import PublicKey
 from gateseal.ledger.records import Labels, Record
+from gateseal.ledger.spans import Span
 from gateseal.store.base import Ledger, Role, SharedStore
+from gateseal.store.connection import RECOVER
 from gateseal.store.postgres.address import Address
 from gateseal.store.postgres.batch import Batch, QueueChange, Row
 from gateseal.store.postgres.link import LONG_SECONDS, TIMEOUT_SECONDS, Link
 from gateseal.store.postgres.reading import PostgresLedger
-from gateseal.store.postgres.schema import require_current
+from gateseal.store.postgres.schema import require_current, require_gaps
 from gateseal.store.postgres.signals import attending, watching
-from gateseal.store.rows import Selection
+from gateseal.store.rows import Labelled, Selection
 from gateseal.store.schema import COMMON_KINDS, WORKING_TABLES
 from gateseal.store.tickets import SignedTicket
 from gateseal.store.writer import read_lineage, tampered
@@ -182,7 +185,7 @@ class PostgresStore(SharedStore):
             return HomeError(
                 f"The ledger {self.name} has gone backwards: it has {found:,} records, and this "
                 f"gate sealed {size:,}. Nothing will be added to it, so that no grant can be "
-                "replayed. Restore the database to a later point, or start a new home."
+                f"replayed. Restore the database to a later point, if you can. Otherwise: {RECOVER}"
             )
         return tampered(
             self, "it does not continue what this gate sealed (is a copy of this home in use?)"
@@ -219,6 +222,16 @@ class PostgresStore(SharedStore):
 
     def remembered_head(self) -> Record:
         return self._remembered()[1]
+
+    def remembered(self) -> list[Labelled]:
+        """The records that have yet to be sent."""
+        unsent = self._remembered()[2]
+        rows = msgspec.json.decode(unsent, type=Batch).rows if unsent else []
+        return [(row.record(details=True), Labels(row.session, row.tool)) for row in rows]
+
+    def kept_in(self, path: Path) -> "PostgresStore":
+        """The same ledger, with another file for the home's part."""
+        return PostgresStore(path, self.link.address, self._ledger, self._first_key)
 
     def _remembered(self) -> tuple[int, Record, bytes | None]:
         [(size, canonical, hash, signature, unsent)] = self._query(
@@ -286,6 +299,24 @@ class PostgresStore(SharedStore):
     ) -> None:
         self._batch.rows.append(Row.of(seq, time, kind, decision, record, labels))
         self._mark(kind, seq, record.hash)
+
+    def labels(self, start: int, end: int) -> defaultdict[int, Labels]:
+        rows = self.link.query(
+            "SELECT seq, session, tool FROM gateseal.details "
+            "WHERE ledger = $1 AND seq >= $2 AND seq < $3",
+            *(self._ledger, start, end),
+        )
+        return defaultdict(Labels, {seq: Labels(session, tool) for seq, session, tool in rows})
+
+    def require_gaps(self) -> None:
+        require_gaps(self.link)
+
+    def remove(self, spans: list[Span], gap: int) -> None:
+        with self.transaction():
+            for span in spans:
+                self._query("DELETE FROM landmarks WHERE seq BETWEEN ? AND ?", *span)
+        removal = "SELECT gateseal.remove($1, $2, $3, $4)"
+        self.link.query(removal, self._ledger, gap, spans[0][0], spans[-1][1], seconds=LONG_SECONDS)
 
     def detailed(self, selection: Selection, sparing: Collection[str] = ()) -> list[int]:
         return self._stored.detailed(selection, sparing)

@@ -71,15 +71,14 @@ export class Live extends EventTarget {
     if (this.#fetching || !(this.#wanted || this.state.size <= MOST_FETCHED_UNASKED)) return;
     this.#fetching = true;
     try {
-      for (
-        let fetched = -1;
-        this.ledger.rows.length < this.state.size && fetched < this.state.size;
-      ) {
-        const start = this.ledger.rows.length;
+      const reached = () => (this.ledger.rows.at(-1)?.seq ?? -1) + 1;
+      for (let fetched = -1; reached() < this.state.size && fetched < this.state.size;) {
+        const [start, had] = [reached(), this.ledger.rows.length];
         fetched = this.state.size;
         await this.ledger.append(streamedLines((await request(`records/${start}`)).body));
-        // What has been erased must go from this page too.
-        if (start > 0 && this.ledger.rows.slice(start).some((row) => row.kind === "erased")) {
+        // What has been erased, archived or lost must go from this page too.
+        const takesAway = (row) => ["erased", "gap"].includes(row.kind);
+        if (start > 0 && this.ledger.rows.slice(had).some(takesAway)) {
           this.ledger = new Ledger(this.state.key, { local: true });
           this.dispatchEvent(new Event("ledger"));
           fetched = -1;

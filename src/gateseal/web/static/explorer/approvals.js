@@ -32,6 +32,10 @@ export class Approvals {
   onTrust = [];
   releasedByGrant = 0;
   releasedUnderWaiver = 0;
+  /** The releases that rest on a record in a gap, and so cannot be checked. */
+  unchecked = new Set();
+  #gaps;
+  #everWaived = new Set();
   #approvers = new Map();
   #lastChange = null;
   #holds = new Map();
@@ -42,6 +46,10 @@ export class Approvals {
   #reaching = new Map();
   #released = new Set();
   #nextExpiry = Infinity;
+
+  constructor(gaps) {
+    this.#gaps = gaps;
+  }
 
   /** Take the next record, or throw `Broken`. A kind that is not known here passes. */
   async follow(record, body) {
@@ -55,7 +63,7 @@ export class Approvals {
         return need(data.decision === "deny", "its decision is none of allow, ask and deny");
       case "finished":
         return need(
-          this.#released.has(data.decided),
+          this.#released.has(data.decided) || this.#isAbsent(data.decided),
           "it is the outcome of an action that was never released",
         );
       case "approved":
@@ -63,7 +71,8 @@ export class Approvals {
       case "waiver":
         return this.#waive(record, body, moment);
       case "revoked":
-        return this.#waivers.delete(textIn(data, "waiver"));
+        this.#everWaived.add(textIn(data, "waiver"));
+        return this.#waivers.delete(data.waiver);
       case "rejected":
       case "withdrawn":
         this.#holds.delete(textIn(data, "proposal"));
@@ -84,6 +93,19 @@ export class Approvals {
     }
   }
 
+  #isAbsent(seq) {
+    return this.#gaps.has(seq) || this.unchecked.has(seq);
+  }
+
+  #restsOnAGap(data) {
+    const { waivers = [] } = data;
+    need(areTexts(waivers), "its waivers are malformed");
+    return (
+      [data.approved, data.pass, data.part_of].some((seq) => this.#isAbsent(seq)) ||
+      waivers.some((id) => !this.#everWaived.has(id))
+    );
+  }
+
   async #hold(record, data) {
     const masked = textIn(data, "masked");
     if (record.detail !== null) {
@@ -101,7 +123,8 @@ export class Approvals {
     need(hasShape(grant, GRANT), "its grant is malformed");
     const { proposal, attention } = grant;
     need(!this.#everApproved.has(proposal), "it approves a proposal that has been approved before");
-    const hold = this.#holds.get(proposal);
+    const unseen = this.#isAbsent(body.data.held) ? { ...grant, until: Infinity } : undefined;
+    const hold = this.#holds.get(proposal) ?? unseen;
     need(moment < hold?.until, "it approves a proposal that was not waiting for an answer");
     need(grant.masked === hold.masked, "the grant is for another proposal");
     const opened = await this.#open("grant", body, moment);
@@ -117,6 +140,7 @@ export class Approvals {
   async #waive(record, body, moment) {
     const { waiver } = body.data;
     need(hasShape(waiver, WAIVER), "its waiver is malformed");
+    if (this.#isAbsent(body.seq - 1)) return; // so whatever rests on it is left unchecked
     const grant = this.#grants.get(waiver.proposal);
     need(grant?.seq === body.seq - 1, "its waiver does not come with the approval just before it");
     need(
@@ -138,6 +162,7 @@ export class Approvals {
       );
     }
     this.#waivers.set(waiver.terms.slice(0, WAIVER_ID_LENGTH), opened);
+    this.#everWaived.add(waiver.terms.slice(0, WAIVER_ID_LENGTH));
   }
 
   /** What a grant and a waiver share: this ledger, an enrolled approver's proof, and a lifetime. */
@@ -156,7 +181,9 @@ export class Approvals {
   }
 
   #release({ seq, data }, moment) {
-    if ("approved" in data || "proposal" in data) {
+    if (this.#gaps.holes.length > 0 && this.#restsOnAGap(data)) {
+      this.unchecked.add(seq);
+    } else if ("approved" in data || "proposal" in data) {
       this.#spend(seq, data, moment);
     } else if ("pass" in data) {
       need(
@@ -171,7 +198,7 @@ export class Approvals {
         "it is part of a call that had ended, or was never signed for",
       );
     }
-    if ("waivers" in data) this.#useWaivers(data, moment);
+    if ("waivers" in data && !this.unchecked.has(seq)) this.#useWaivers(data, moment);
     if ("reach_expires" in data) {
       need(
         ("approved" in data || "waivers" in data) && Number.isInteger(data.cycle),

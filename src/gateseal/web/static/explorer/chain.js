@@ -2,23 +2,29 @@
 
 import { fromHex, sha256, utf8 } from "../common/bytes.js";
 import { Approvals } from "./approvals.js";
+import { Gaps, requireEarlierRuns } from "./gaps.js";
 import { importKey, parseKey } from "./keys.js";
-import { Broken, readBody, readStrictly } from "./records.js";
+import { Broken, readBody, readLoosely, readStrictly } from "./records.js";
 
 const SIGNATURE_PREFIX = "gateseal.record/1 ";
 
 export class Chain {
   /** How many records have passed. */
   checked = 0;
+  /** The `seq` that comes next. Unlike `checked`, it counts the records in gaps. */
+  size = 0;
   /** Why the record at `checked` is broken, once one is. */
   problem = null;
   head = null;
   ledger = null;
   rotations = 0;
   erased = 0;
-  /** The records whose detail is missing, with no `erased` record to account for it. */
-  withheld = new Set();
-  approvals = new Approvals();
+  /** The position, by `seq`, of each record whose detail is missing with nothing to say why. */
+  withheld = new Map();
+  gaps = new Gaps();
+  archived = 0;
+  lost = 0;
+  approvals = new Approvals(this.gaps);
   #signer;
   #usedKeys = new Set();
 
@@ -43,10 +49,28 @@ export class Chain {
     }
   }
 
+  /** A `gap` record comes after its gap. So this is for when there are no more `rows`. */
+  requireGapsSealed(rows) {
+    // This only chooses which fault to name: a hole, or the record that broke after it.
+    for (const { line } of this.problem && this.gaps.holes.length ? rows.slice(this.checked) : []) {
+      const { body, data } = readLoosely(line);
+      try {
+        if (body.kind === "gap") this.gaps.read({ seq: body.seq, data });
+      } catch (error) {
+        if (!(error instanceof Broken)) throw error;
+      }
+    }
+    const { archived, lost, first, hole } = this.gaps.account();
+    Object.assign(this, { archived, lost });
+    if (!hole) return;
+    [this.size, this.checked, this.head] = [first, hole[2], null];
+    this.problem = `it is missing or out of order: record ${hole[1] + 1} is in its place`;
+  }
+
   /** An export may withhold details. The gate's own store may not. */
   requireDetails() {
     if (this.problem || this.withheld.size === 0) return;
-    [this.checked] = this.withheld;
+    [[this.size, this.checked]] = this.withheld;
     this.problem = "its detail is gone, and no record says it was erased";
     this.head = null;
   }
@@ -75,7 +99,12 @@ export class Chain {
   }
 
   async #follow({ record, body, signer, signed }) {
-    const seq = this.checked;
+    if (body.seq > this.size && this.checked > 0) {
+      // No link crosses a hole. The records on both sides of it have their own signatures.
+      this.gaps.holes.push([this.size, body.seq - 1, this.checked]);
+      [this.size, this.head] = [body.seq, body.previous];
+    }
+    const seq = this.size;
     if (body.seq !== seq) {
       throw new Broken(`it is missing or out of order: record ${body.seq} is in its place`);
     }
@@ -86,30 +115,28 @@ export class Chain {
     if (!signed) throw new Broken(`the signature was not made by ${signer.did}`);
     if (seq > 0 && body.ledger !== this.ledger) throw new Broken("it belongs to another ledger");
     await this.approvals.follow(record, body);
-    if (body.kind === "erased") this.#erase(body.data.records, seq);
+    if (body.kind === "erased") {
+      requireEarlierRuns(body.data.records, seq);
+      this.erased += this.#excuse(body.data.records);
+    }
+    if (body.kind === "gap") this.#excuse(this.gaps.read(body));
     if (body.kind === "rotated") this.rotations++;
-    if (record.detail === null && body.detail_hash !== null) this.withheld.add(seq);
+    if (record.detail === null && body.detail_hash !== null) this.withheld.set(seq, this.checked);
     this.ledger = body.ledger;
     this.head = record.hash;
     this.checked++;
+    this.size++;
   }
 
-  #erase(ranges, seq) {
-    let end = -1;
-    for (const range of Array.isArray(ranges) ? ranges : [null]) {
-      const [first, last] = Array.isArray(range) && range.length === 2 ? range : [];
-      if (!(
-        Number.isInteger(first) &&
-        Number.isInteger(last) &&
-        end < first &&
-        first <= last &&
-        last < seq
-      )) {
-        throw new Broken("it does not list earlier records, in order");
-      }
-      for (let each = first; each <= last; each++) this.erased += this.withheld.delete(each);
-      end = last;
+  /** Counts the missing details that these runs account for. A run can be of any length. */
+  #excuse(runs) {
+    const { withheld } = this;
+    const before = withheld.size;
+    for (const [first, last] of runs) {
+      if (last - first < withheld.size) for (let seq = first; seq <= last; seq++) withheld.delete(seq);
+      else for (const seq of withheld.keys()) if (first <= seq && seq <= last) withheld.delete(seq);
     }
+    return before - withheld.size;
   }
 }
 

@@ -51,6 +51,11 @@ export class Ledger extends EventTarget {
     return this.#bySeq.get(seq);
   }
 
+  linked(link) {
+    const [, byLine, number] = /^(line-)?(\d+)$/.exec(link) ?? [];
+    return byLine ? this.rows[number] : this.find(Number(number));
+  }
+
   /** `passed`, `broken`, `after` the broken one, or `waiting` its turn. */
   standingOf(row) {
     const checked = this.chain?.checked ?? 0;
@@ -102,6 +107,8 @@ export class Ledger extends EventTarget {
     const launch = row.kind === "connected" && this.find(row.cycle);
     if (launch) Object.assign(row, { session: launch.session, project: launch.project });
     this.#noteErased(row.erases);
+    // A link names a record by its `seq`, unless a broken ledger has two of those.
+    row.link = this.#bySeq.has(row.seq) || row.seq < 0 ? `line-${row.position}` : row.seq;
     if (!this.#bySeq.has(row.seq)) this.#bySeq.set(row.seq, row);
     this.rows.push(row);
   }
@@ -111,10 +118,20 @@ export class Ledger extends EventTarget {
     // The ranges are in order, and `at` keeps a broken record's from going over rows again.
     for (const [first, last] of ranges.map(asList)) {
       if (![first, last].every(Number.isInteger)) continue;
-      for (at = Math.max(at, first); at <= Math.min(last, this.rows.length - 1); at++) {
+      for (at = this.#positionOf(first, at); this.rows[at]?.seq <= last; at++) {
         this.rows[at].gone &&= "erased";
       }
     }
+  }
+
+  /** Of the first row at or after `seq`, which a gap may have moved forward. */
+  #positionOf(seq, low) {
+    for (let high = this.rows.length; low < high;) {
+      const middle = (low + high) >> 1;
+      if (this.rows[middle].seq < seq) low = middle + 1;
+      else high = middle;
+    }
+    return low;
   }
 
   async #check() {
@@ -150,7 +167,8 @@ export class Ledger extends EventTarget {
       await breathe();
     }
     if (this.chain !== chain) return;
-    // The record of an erasure comes after the gaps, so it may still be on its way.
+    // The record of a gap or an erasure comes afterwards, so it may still be on its way.
+    if (!this.#appending) chain.requireGapsSealed(this.rows);
     if (this.isLocal && !this.#appending) chain.requireDetails();
     this.#checking = null;
     this.#settled = true;

@@ -62,7 +62,7 @@ function item(ledger, row, isChosen, folded) {
   return el(
     `a.row.${standing}`,
     {
-      href: linkWith({ record: row.position, page: null }),
+      href: linkWith({ record: row.link, page: null }),
       "aria-current": isChosen && "true",
       "data-focus": `row-${row.position}`,
       "data-follows": row.root !== row && !row.decision && !row.alarming,

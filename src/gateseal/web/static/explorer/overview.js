@@ -83,7 +83,7 @@ function card(ledger, session) {
       const isAnswerable = word === "waiting" && ledger.isLocal;
       const place = isAnswerable
         ? linkTo({ view: "approvals", ticket: action.ticket })
-        : timeline({ record: action.position });
+        : timeline({ record: action.link });
       const isDoubtful = ["broken", "after"].includes(ledger.standingOf(recordsOf(action).at(-1)));
       const doubt = isDoubtful && el("span.badge.bad", null, "not verified");
       return el(

@@ -56,7 +56,7 @@ function missing(ledger, chosen) {
 
 function contents(ledger, row) {
   const { record, body } = readLoosely(row.line);
-  const link = () => location.href.split("#")[0] + linkTo({ record: row.position });
+  const link = () => location.href.split("#")[0] + linkTo({ record: row.link });
   const text = (value) => block(shorten(asText(value), LONGEST_SHOWN));
   return [
     el(

@@ -1,6 +1,7 @@
 // What lists, filters and search keep of a record. The rest is read from its line when needed.
 
 import { asList, asObject, asText, isObject, shorten } from "../common/text.js";
+import { describeGap } from "./gaps.js";
 import { readLoosely } from "./records.js";
 
 const TELLING_MEMBERS = ["command", "file_path", "url", "uri", "pattern", "path"];
@@ -30,6 +31,7 @@ export function toRow(line, position) {
   return {
     line,
     position,
+    link: null,
     seq: Number.isInteger(body.seq) ? body.seq : position,
     sealed,
     // A transcript is sealed afterwards, and says when each thing happened.
@@ -157,6 +159,8 @@ function summarise(kind, data, detail, action) {
       return `Waiver ${asText(data.waiver)} no longer counts`;
     case "undo":
       return asList(detail.plan).map(asText).join(", ");
+    case "gap":
+      return `${asText(data.why)}: ${describeGap(data)}`;
     case "rotated":
       return `New record key ${asText(data.key)}`;
     default:

@@ -277,7 +277,7 @@ function event(ledger, row, ...content) {
   const unverified = ["broken", "after"].includes(ledger.standingOf(row));
   const link = el(
     "a",
-    { href: linkWith({ record: row.position, page: null }), title: time(row.time) },
+    { href: linkWith({ record: row.link, page: null }), title: time(row.time) },
     `#${row.seq}`,
   );
   return el(
@@ -293,11 +293,11 @@ function gone(ledger, row) {
   if (!row.gone) return muted("The record does not say.");
   if (ledger.verdict === "checking" || ledger.standingOf(row) !== "passed")
     return muted("The detail is not here.");
-  const withheld = ledger.chain.withheld.has(row.position);
+  const withheld = ledger.chain.withheld.has(row.seq);
   return muted(
     withheld
       ? "The detail was withheld from this export."
-      : "The detail was erased, as a later record says.",
+      : `The detail was ${row.gone === "erased" ? "erased" : "lost"}, as a later record says.`,
   );
 }
 

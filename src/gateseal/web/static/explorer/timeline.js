@@ -95,7 +95,7 @@ export function timelineView() {
     everyRecord.checked = !folded;
     const chosen = parameters.get("record");
     element.classList.toggle("reading", chosen !== null);
-    const row = /^\d+$/.test(chosen) ? ledger.rows[chosen] : undefined;
+    const row = ledger.linked(chosen);
     const listed = folded ? row?.root : row;
     const page = pageOf(last.rows, listed, parseInt(parameters.get("page")));
     closed = linkWith({ record: null, page: page > 1 ? page : null });

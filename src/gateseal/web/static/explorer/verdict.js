@@ -15,8 +15,8 @@ function verdictOf(ledger, parameters) {
   switch (ledger.verdict) {
     case "verified":
       return [
-        chain.withheld.size ? "warn" : "good",
-        chain.withheld.size ? "Ledger verified, but not whole:" : "Ledger verified:",
+        isWhole(chain) ? "good" : "warn",
+        isWhole(chain) ? "Ledger verified:" : "Ledger verified, but not whole:",
         `${countOf(chain.checked, "record")}, against the key that you gave.${absences(chain)}`,
         more("What this proves"),
       ];
@@ -35,9 +35,9 @@ function verdictOf(ledger, parameters) {
       if (ledger.failure) return ["bad", "Cannot be checked:", `${ledger.failure}.`, more("More")];
       const jump = [
         "Go to the broken record",
-        linkTo({ view: "timeline", rows: "records", record: chain.checked }),
+        linkTo({ view: "timeline", rows: "records", record: rows[chain.checked]?.link }),
       ];
-      return ["bad", `Broken at record ${chain.checked}:`, `${chain.problem}.`, jump];
+      return ["bad", `Broken at record ${chain.size}:`, `${chain.problem}.`, jump];
     }
     default:
       return [
@@ -49,8 +49,12 @@ function verdictOf(ledger, parameters) {
   }
 }
 
-function absences({ withheld, erased }) {
+const isWhole = ({ withheld, gaps }) => !(withheld.size || gaps.holes.length || gaps.repairs.length);
+
+function absences({ withheld, erased, archived, lost, gaps }) {
   const told = [
+    gaps.repairs.length && ` It has a sealed gap, with ${countOf(lost, "record")} lost.`,
+    archived && ` ${countOf(archived, "record")} in an archive, and not checked here.`,
     withheld.size && ` ${countOf(withheld.size, "detail")} withheld, with no record of an erasure.`,
     erased && ` ${countOf(erased, "detail")} erased, as the ledger says.`,
   ];
@@ -161,6 +165,8 @@ export function verificationView() {
             ["Approvers on trust", chain.approvals.onTrust.join("\n")],
             ["Released by a grant", number(chain.approvals.releasedByGrant)],
             ["Released under a waiver", number(chain.approvals.releasedUnderWaiver)],
+            ["Releases whose approval is in a gap", chain.approvals.unchecked.size || null],
+            ["Gaps", chain.gaps.repairs.join("\n")],
             ["Key rotations", number(chain.rotations)],
             ["Details", `${number(chain.erased)} erased, ${number(chain.withheld.size)} withheld`],
           ])
