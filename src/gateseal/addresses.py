@@ -48,6 +48,11 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def plain_remote(url: str) -> str:
+    """A git remote's address: the same for SSH and HTTPS, and with no login."""
+    return re.sub(r"^(\w+://)?([^/@]*@)?|(\.git)?/?$", "", url).replace(":", "/")
+
+
 def parse_address(text: str, what: str) -> str:
     """A server's base URL in one spelling, if nobody on the way can read what is sent to it."""
     if len(text) <= _LONGEST_ADDRESS and (parts := _PLAIN_URL.fullmatch(text)):

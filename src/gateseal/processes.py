@@ -5,6 +5,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+INERT_GIT = (
+    *("--no-optional-locks", "--no-replace-objects"),
+    *("-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"),
+)
+"""Options for git in a repository that an agent may have written: no monitor, hook or stand-in."""
+
 _MOST_ANCESTORS = 6
 _START = (
     "import runpy, sys; sys.path.append(sys.argv.pop(1)); "

@@ -10,7 +10,8 @@ import pytest
 
 from gateseal import Denied, Gate, Held, clock
 from gateseal.action import Action
-from gateseal.errors import HomeError
+from gateseal.approver import errands, waivers
+from gateseal.errors import HomeError, InputError
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.gate.desk import Desk
 from gateseal.home import Home
@@ -144,6 +145,15 @@ def test_its_open_ticket_is_approved_with_the_kept_key_and_spent_once(home):
     with pytest.raises(Held):
         gate.enforce("refund", {"order": "A-2"}, cwd=PROJECT)
     assert verified(home).released_by_grant == 4
+
+
+def test_its_open_ticket_says_why_it_can_be_neither_run_nor_waived(home):
+    desk = Desk(home)
+    waiting = desk.fetch(desk.pending()[0].id)
+    with pytest.raises(InputError, match=r"an earlier release .* without --run"):
+        errands.prepare(desk, waiting)
+    with pytest.raises(InputError, match=r"an earlier release .* without --for"):
+        waivers.draft(waiting, "project")
 
 
 @pytest.mark.parametrize("name", ["home.json", "keys/record.json"])

@@ -17,9 +17,10 @@ def to(host="example.com", port=443, **more):
     return {"request": f"{host} {more}", "host": host, "port": port, **more}
 
 
-def push(ref="feature", keeps_history=False, new="b" * 40, host="github.com"):
+def push(ref="feature", keeps_history=False, new="b" * 40, host="github.com", at="app"):
     update = {"ref": f"refs/heads/{ref}", "old": "a" * 40, "new": new}
-    return to(host, method="POST", path="/app", updates=[update | {"keeps_history": keeps_history}])
+    updates = [update | {"keeps_history": keeps_history}]
+    return to(host, method="POST", path=f"/{at}.git/git-receive-pack", updates=updates)
 
 
 def delete(path="/repos/app", host="api.github.com"):
@@ -31,6 +32,8 @@ class Run:
         self.rig, self.project = coder.rig, str(coder.project)
         self.keeper = Gatekeeper(self.rig.home, project=self.project, cycle=cycle)
         self.use_policy()
+        with (coder.project / ".git/config").open("a") as settings:
+            settings.write('[remote "origin"]\nurl = git@github.com:App.git\n')
 
     def use_policy(self, more=""):
         self.rig.home.policy_file.write_text(f'extends = "unattended"\n{more}')
@@ -113,6 +116,8 @@ def test_a_waiver_for_a_connection_covers_no_other_port_and_no_delete_or_push(ru
         (DELETE, delete(), "ask"),
         (FORCE, push(), "ask"),
         ("git push origin HEAD:main", push("main", True), "ask"),
+        ("git push -f https://github.com:443/app feature", push(), "ask"),
+        ("git remote add b https://github.com/b.git; git push -f b feature", push(at="b"), "ask"),
     ],
 )
 def test_an_approved_call_is_not_asked_about_again_at_the_proxy(run, command, part, again):
@@ -129,6 +134,9 @@ def test_an_approved_call_is_not_asked_about_again_at_the_proxy(run, command, pa
         (DELETE, [delete("/repos"), delete("/repos/app/x"), delete(host="github.com"), push()]),
         (FORCE, [push("other"), push("main"), push(host="example.com"), delete()]),
         ("git push origin main", [push("main")]),
+        (FORCE, [push(at="other"), push(at="other/app"), push(host="pypi.org")]),
+        (f"{FORCE} # https://github.com/other", [push(at="other")]),
+        ("git push -f unknown feature", [push()]),
     ],
 )
 def test_an_answer_covers_no_other_question(run, command, others):
@@ -141,6 +149,17 @@ def test_a_waived_call_covers_its_own_push(run):
     for _ in range(2):
         assert run.hook("git push origin main").decision == "allow"
         assert run.decisions(push("main", True), push("main", True)) == ["allow", "ask"]
+
+
+def test_a_clock_that_is_set_back_does_not_let_a_call_connect_again(run):
+    run.approved("curl https://example.com")
+    for other in ("example.org", "example.net"):
+        run.rig.wait(HOUR * 2 // 3)
+        run.approved(f"curl https://{other}")
+    run.rig.now -= HOUR // 2
+
+    decisions = run.decisions(to())
+    assert not verified(run.rig.home).problems and decisions == ["ask"]
 
 
 @pytest.mark.parametrize("why", ["ended", "late", "another cycle", "not isolated", "denied"])
@@ -165,6 +184,7 @@ def test_an_answer_covers_connections_only_while_its_call_runs_there(run, coder,
         ("another cycle", "had ended"),
         ("late", "had ended"),
         ("an unsigned call", "nobody has signed"),
+        ("late, with the clock set back", "had ended"),
     ],
 )
 def test_a_forged_part_of_a_call_fails_verification(run, forged, words):
@@ -178,6 +198,10 @@ def test_a_forged_part_of_a_call_fails_verification(run, forged, words):
         data["cycle"] = 2
     elif forged == "late":
         rig.wait(HOUR)
+    elif forged == "late, with the clock set back":
+        rig.wait(HOUR)
+        run.hook("ls")
+        rig.now -= HOUR
     elif forged == "an unsigned call":
         data = {"decision": "allow", "cycle": 1, "reach_expires": format_time(rig.now + HOUR)}
     with rig.home.writer.entry() as entry:

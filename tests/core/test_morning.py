@@ -414,12 +414,13 @@ def test_the_next_session_in_the_project_hears_each_answer_once(rig, coder):
     assert "from the vault" not in str(rig.detail())
 
     assert rig.keeper.start_session("elsewhere", str(coder.sibling), Caller()) == ""
+    there = f"in {coder.project}"
     assert rig.keeper.start_session("two", str(coder.project), Caller()).splitlines()[1:] == [
-        f"- Run by the person: Bash `true | tee a` (ticket {ran}). It exited with 0. "
+        f"- Run by the person: Bash `true | tee a` {there} (ticket {ran}). It exited with 0. "
         "Do not repeat it.",
-        f"- Approved: Bash `true | tee b` (ticket {left}). It has not run. "
+        f"- Approved: Bash `true | tee b` {there} (ticket {left}). It has not run. "
         "Repeat exactly that call within 12 h.",
-        f"- Rejected: Bash `true | tee c` (ticket {refused}). "
+        f"- Rejected: Bash `true | tee c` {there} (ticket {refused}). "
         "A person rejected it: Use the token: from the vault",
     ]
     assert rig.keeper.start_session("three", str(coder.project), Caller()) == ""
@@ -435,6 +436,27 @@ def test_the_news_is_brief(rig, count, last):
     news = rig.keeper.start_session("two", "/work", Caller()).splitlines()[1:]
 
     assert len(news) == min(count, 21) and news[-1].startswith(last)
+
+
+def test_the_news_names_the_folder_that_a_grant_is_good_in(rig, coder):
+    coder.run("true")
+    rig.approver.approve(coder.run("npm publish", cwd=f"{coder.project}/web").ticket)
+    news = rig.keeper.start_session("two", str(coder.project), Caller())
+
+    assert f"`npm publish` in {coder.project}/web (" in news
+    assert coder.run("npm publish", session="two", cwd=f"{coder.project}/web").approved
+
+
+@pytest.mark.parametrize("why", ["its time is up", "the clock was set back", "a restart"])
+def test_a_grant_that_can_no_longer_be_spent_is_no_news(rig, why):
+    rig.approve()
+    if why == "its time is up":
+        rig.wait(HOUR)
+    else:
+        rig.uptime += -HOUR if why == "a restart" else HOUR
+
+    assert rig.keeper.start_session("two", "/work", Caller()) == ""
+    assert rig.admit().decision == "ask"
 
 
 def test_an_approval_that_is_withdrawn_is_news_again(rig):

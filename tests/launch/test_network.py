@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from support import GATESEAL
 from support.hosts import CLOSED, RealHost, Sandbox
 from support.launch import put
 from support.network import FORGE, POLICY, Internet
@@ -186,6 +187,16 @@ def test_a_push_is_judged_by_its_refs_whatever_started_it(cli, internet, approve
 
     assert git(*tips).split() == [first, first, git("rev-parse", "HEAD")], run.stderr
     assert [word for word, text in connections(cli) if "git push" in text][5:] == ["allow", "ask"]
+
+    # A push that a person has signed for at its hook is not asked about again.
+    push = "git push -qf origin main:feature"
+    event = {"cwd": str(project), "tool_name": "Bash", "tool_input": {"command": push}}
+    put(project / "event", json.dumps(event))
+    hooked = f"{GATESEAL} hook claude < event && {push}"
+    approver.approve(re.findall(r"ticket (\w+)", internet.run(f"{hooked}; true").stderr)[0])
+    run = internet.run(hooked)
+
+    assert git(*tips).split() == [first] * 3, run.stderr
     cli("verify")
 
 

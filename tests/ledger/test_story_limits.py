@@ -46,7 +46,7 @@ class Teller(Chain):
     def approve(self, name="p"):
         times = map(format_time, (self.now, self.now + GRANT_LASTS))
         who = self.approver.public.did
-        grant = Grant(self.ledger, name, self.masked, who, *times, Attention(1, 1, 1))
+        grant = Grant(self.ledger, name, who, *times, self.masked, Attention(1, 1, 1))
         data = {"grant": grant, "proof": prove(self.approver, grant.message)}
         self.approved = self.seal("approved", msgspec.to_builtins(data))
         return self.approved

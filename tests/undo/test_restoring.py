@@ -1,5 +1,6 @@
 """`changes`, `undo` and `log --path`, as a person uses them."""
 
+import errno
 import json
 import os
 import sqlite3
@@ -213,10 +214,21 @@ def test_log_finds_a_path_through_folders_wildcards_and_scripts(agent, project, 
         (["undo", 99], "There is no record 99"),
         (["undo", "--session", "typo"], 'no session "typo"'),
         (["changes", "--cycle", 0], "launched no cycle"),
+        (["undo", "--cycle", 2], "Record 2 launched no cycle"),
+        (["undo", *NIGHT, "--path", "a", "--path", "typo"], "project/typo does not exist"),
     ],
 )
 def test_a_mistaken_choice_is_explained(agent, cli, arguments, said):
+    assert agent.run("touch a") == 2
     assert said in cli(*arguments, expect=2).stderr
+
+
+def test_changes_warns_of_a_session_or_path_that_it_does_not_know(agent, project, cli):
+    shell("mkdir d; touch d/f", project)
+    agent.run("rm -r d")
+    assert 'no session "typo"' in cli("changes", "--session", "typo").stderr
+    assert "project/typo does not exist" in cli("changes", "--path", "typo").stderr
+    assert cli("changes", "--path", "d", "--path", "d/f").stderr == ""
 
 
 def test_a_held_command_that_a_person_runs_can_be_undone(approver, project):
@@ -272,6 +284,44 @@ def test_an_undo_that_failed_and_was_finished_can_still_be_taken_back(
     agent.undo(force=True)
     cli("undo", failed, "--path", "a", "--yes")
     assert (project / "a").read_text() == "mine\n"
+
+
+def test_an_undo_that_fails_part_way_seals_what_it_did_and_can_be_finished(
+    agent, project, cli, monkeypatch
+):
+    shell("echo old > a; echo old > b", project)
+    before = tree(project)
+    agent.script("echo new > a; rm b; mkdir b")
+    put = restore._put_in_place
+
+    def put_all_but_b(folder, name, *rest):
+        if name == b"b":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        put(folder, name, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(restore.NotUndone):
+        patch.setattr(restore, "_put_in_place", put_all_but_b)
+        agent.undo()
+    sealed = agent.home.store.record(agent.home.store.size() - 1)
+    data, changed = sealed.read_body().data, sealed.read_detail()["changed"]["paths"]
+    assert (data["outcome"], data["changes"]) == ("failed", 2)
+    assert sorted(each["change"] for each in changed) == ["deleted", "modified"]
+
+    cli("undo", *NIGHT, "--yes")
+    assert tree(project) == before
+
+
+@pytest.mark.parametrize(
+    "command", ["git symbolic-ref HEAD refs/heads/idea", "git symbolic-ref -d refs/heads/alias"]
+)
+def test_a_symbolic_ref_that_was_changed_is_put_back(agent, project, command):
+    with_work_in_progress(project)
+    shell("git symbolic-ref refs/heads/alias refs/heads/idea", project)
+    before = git_state(project)
+    agent.run(command)
+    assert git_state(project) != before
+    agent.undo()
+    assert git_state(project) == before
 
 
 def test_a_new_repository_that_the_user_has_worked_in_stays_whole(agent, project, cli):

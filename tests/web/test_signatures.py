@@ -173,6 +173,8 @@ def forged_ledgers():
     yield "a grant after a reset", Night().approve().change("reset", stranger).spend()
     yield "no pass", Night().approve().spend().release(**{"pass": 4})
     yield "no call", Night().approve().spend().release(part_of=4, cycle=1)
+    night = Night().approve().spend(reach_expires=format_time(start + HOUR), cycle=1).later(HOUR)
+    yield "a call revived", night.add("note", {}).later(-HOUR).release(part_of=4, cycle=1)
     yield "no release", Night().add("finished", {"decided": 2, "outcome": "failed"})
     yield "a waiver's signature", Night().approve().waive(by=stranger)
     yield "a waiver made wider", Night().approve().waive(then={"rules": ["push", "all"]})

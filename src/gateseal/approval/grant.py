@@ -1,44 +1,23 @@
 """A grant: an approver's signature over one proposal, good once, briefly, on one ledger."""
 
-import msgspec
 from msgspec import Struct
 
-from gateseal import strictjson
 from gateseal.approval.attention import Attention
 from gateseal.approval.proof import Proof, check_proof
 from gateseal.approval.roster import Roster
-from gateseal.clock import SECOND, parse_time
+from gateseal.approval.statement import Statement
 from gateseal.errors import VerificationError
 
-_PREFIX = b"gateseal.grant/1 "
-CLOCK_SKEW = 30 * SECOND
-"""How far an approver's clock may be ahead of the gate's."""
 
+class Grant(Statement, frozen=True):
+    prefix = b"gateseal.grant/1 "
 
-class Grant(Struct, frozen=True, forbid_unknown_fields=True):
-    ledger: str
-    proposal: str
     masked: str
-    approver: str
-    issued: str
-    expires: str
     attention: Attention
 
     def __post_init__(self) -> None:
-        if parse_time(self.expires) <= parse_time(self.issued):
+        if self.lifetime <= 0:
             raise ValueError("a grant expires before it is issued")
-
-    @property
-    def message(self) -> bytes:
-        """The bytes that the approver signs."""
-        return _PREFIX + strictjson.canonical(msgspec.to_builtins(self))
-
-    @property
-    def lifetime(self) -> int:
-        return parse_time(self.expires) - parse_time(self.issued)
-
-    def is_live(self, moment: int) -> bool:
-        return parse_time(self.issued) - CLOCK_SKEW <= moment < parse_time(self.expires)
 
 
 class SignedGrant(Struct, frozen=True):

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from gateseal.addresses import plain_remote
 from gateseal.approval.waiver import Seen
 
 _CONNECT_TOOL = "gateseal:connect"
@@ -69,16 +70,28 @@ def _was_answered(question: _Reason, asked: _Action, call: _Detail) -> bool:
     if not effect.risks:
         return any(_reaches(each, effect) for each in shown)
     # And the call names the very thing that is to be changed.
-    words = {*re.split(r"[\s'\"\\:+?;&|()]+", msgspec.json.encode(call.action.input).decode())}
+    text = msgspec.json.encode(call.action.input).decode()
+    words = {*re.split(r"[\s'\"\\:+?;&|()]+", text)}
     if effect.push:
         sources = {source for each in call.effects for source in each.push[1:]}
         names = {_short(word) for word in words | sources}
         updates = msgspec.convert(asked.input.get("updates"), list[_Update])
         is_named = all(_short(update.ref) in names for update in updates)
-        return any(each.push for each in shown) and (is_named or bool(sources & _SETS_OF_REFS))
+        path = str(asked.input.get("path")).removesuffix("/git-receive-pack")
+        spellings = (f"{effect.host}{port}{path}" for port in ("", f":{effect.port}"))
+        meant = {remote for each in shown if each.push for remote in _remotes(each, text)}
+        is_there = any(plain_remote(each).lower() in meant for each in spellings)
+        return is_there and (is_named or bool(sources & _SETS_OF_REFS))
     paths = {"/" + word.removeprefix("//").partition("/")[2] for word in words if "/" in word}
     is_sent = any(_reaches(each, effect) and each.method == effect.method for each in call.effects)
     return bool(shown) and is_sent and asked.input.get("path") in paths
+
+
+def _remotes(push: Seen, text: str) -> list[str]:
+    """Where the person was told that it goes. Failing that, what the call's own text names."""
+    if push.address and push.address != "?":
+        return push.address.lower().split(" and ")
+    return [plain_remote(word) for word in re.split(r"[\s'\"\\;&|()]+", text.lower())]
 
 
 def _reaches(named: Seen, effect: Seen) -> bool:

@@ -14,10 +14,11 @@ import msgspec
 from msgspec import Struct
 
 from gateseal import strictjson
-from gateseal.approval.grant import CLOCK_SKEW, Grant
+from gateseal.approval.grant import Grant
 from gateseal.approval.proof import Proof, check_proof
 from gateseal.approval.roster import Roster
-from gateseal.clock import DAY, parse_time
+from gateseal.approval.statement import Statement
+from gateseal.clock import DAY
 from gateseal.errors import InputError, VerificationError
 from gateseal.text import sha256
 
@@ -25,7 +26,6 @@ LONGEST = 30 * DAY
 
 Scope = Literal["session", "project"]
 
-_PREFIX = b"gateseal.waiver/1 "
 _ID_LENGTH = 12
 
 
@@ -137,15 +137,13 @@ class Terms(Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class Waiver(Struct, frozen=True, forbid_unknown_fields=True):
-    ledger: str
-    proposal: str
-    """The hash of the proposal whose grant it comes with. That makes it good to seal only once."""
+class Waiver(Statement, frozen=True):
+    """It names the proposal whose grant it comes with, which makes it good to seal only once."""
+
+    prefix = b"gateseal.waiver/1 "
+
     terms: str
     rules: list[str]
-    approver: str
-    issued: str
-    expires: str
 
     def __post_init__(self) -> None:
         if not 0 < self.lifetime <= LONGEST:
@@ -154,18 +152,6 @@ class Waiver(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def id(self) -> str:
         return self.terms[:_ID_LENGTH]
-
-    @property
-    def message(self) -> bytes:
-        """The bytes that the approver signs."""
-        return _PREFIX + strictjson.canonical(msgspec.to_builtins(self))
-
-    @property
-    def lifetime(self) -> int:
-        return parse_time(self.expires) - parse_time(self.issued)
-
-    def is_live(self, moment: int) -> bool:
-        return parse_time(self.issued) - CLOCK_SKEW <= moment < parse_time(self.expires)
 
     def read_terms(self, text: object) -> Terms:
         """The terms, if these are the ones that were signed."""

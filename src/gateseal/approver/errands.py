@@ -26,6 +26,11 @@ def prepare(desk: Desk, waiting: Waiting) -> Errand:
         raise InputError(f"Ticket {ticket.id} is for {waiting.gate}, not this machine. {advice}")
     if desk.presence(ticket) == "waiting":
         raise InputError(f"The caller of ticket {ticket.id} is waiting to run it. {advice}")
+    if ticket.is_from_first_release:
+        raise InputError(
+            f"Ticket {ticket.id} was held by an earlier release of Gateseal, which kept too little "
+            f"to run it from here. {advice}"
+        )
     call = revive(desk.home, ticket)
     if call is None:
         raise InputError(f"Ticket {ticket.id} was held by a program's own policy. {advice}")

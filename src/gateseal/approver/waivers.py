@@ -46,6 +46,11 @@ def drafts_for(waiting: Waiting) -> dict[Scope, Draft]:
 
 def draft(waiting: Waiting, scope: Scope, span: int | None = None) -> Draft:
     ticket, longest = waiting.ticket, waiting.ticket.waiver_seconds * SECOND
+    if ticket.is_from_first_release:
+        raise InputError(
+            f"Ticket {ticket.id} was held by an earlier release of Gateseal, which offered no "
+            "waiver. Approve it without --for. The next call like it can be waived."
+        )
     if ticket.offer is None:
         raise InputError(
             f"No waiver can cover ticket {ticket.id}: it needs a person each time "

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from gateseal.effects import Effect
 from gateseal.files import MB
 from gateseal.patterns import lazy_pattern
+from gateseal.processes import INERT_GIT
 from gateseal.text import sha256, shorten
 
 _LARGEST_HASHED = 256 * MB
@@ -19,7 +20,7 @@ _MAKES_COMMITS = frozenset(
     {"commit", "merge", "pull", "rebase", "cherry-pick", "am", "revert", "reset"}
 )
 # The agent can write a repository's settings, so git may start no program and fetch nothing.
-GIT = ("git", "--no-replace-objects", "-c", "core.fsmonitor=false", "-c", "safe.directory=*")
+GIT = ("git", *INERT_GIT, "-c", "safe.directory=*")
 GIT_ENVIRONMENT = {
     "PATH": f"{os.defpath}:/usr/local/bin:/opt/homebrew/bin",
     "GIT_ALLOW_PROTOCOL": "",

@@ -54,7 +54,8 @@ def news(tickets: Sequence[Ticket], now: int) -> str:
 
 
 def _answer_to(ticket: Ticket, now: int) -> str:
-    call = f"{ticket.labels.tool} `{ticket.summary}` (ticket {ticket.id})"
+    where = f" in {ticket.cwd}" if ticket.cwd else ""
+    call = f"{ticket.labels.tool} `{ticket.summary}`{where} (ticket {ticket.id})"
     if ticket.state == "approved":
         within = describe_span(ticket.expires - now)
         text = f"Approved: {call}. It has not run. Repeat exactly that call within {within}."

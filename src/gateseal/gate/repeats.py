@@ -30,6 +30,7 @@ from gateseal.effects.model import CONNECT_TOOL
 from gateseal.gate import definitions
 from gateseal.gate.interface import Answer, Delivery, Match, Round
 from gateseal.gate.judge import Judged, Question, rule_names
+from gateseal.gate.waivers import has_passed
 from gateseal.policy import Ruling
 from gateseal.store.working import Topic, WorkingState
 from gateseal.store.writer import Entry
@@ -224,9 +225,11 @@ def take_part(entry: Entry, call: Judged) -> int | None:
         if record is None or record.detail is None or _digest(once) in each.used:
             continue
         data = call.home.writer.open(record).data
-        is_live = "reach_expires" in data and entry.now < parse_time(data["reach_expires"])
         if (
-            is_live
+            "reach_expires" in data
+            and not has_passed(
+                entry.store, parse_time(data["reach_expires"]), entry.now, each.decided
+            )
             and data["cycle"] == cycle
             and reach.is_part_of(call.detail, record.read_detail())
         ):

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from gateseal import clock
 from gateseal.action import Action
-from gateseal.approval.grant import SignedGrant
+from gateseal.approval.grant import Grant, SignedGrant
 from gateseal.approval.proposal import Proposal
 from gateseal.clock import DAY, SECOND, format_time, parse_time
 from gateseal.effects import Surroundings
 from gateseal.errors import InputError, VerificationError
 from gateseal.gate.judge import Judged, Question, rule_names
-from gateseal.ledger.details import labels_of
+from gateseal.ledger.details import excerpt, labels_of
 from gateseal.ledger.kinds import Held, Joined, Withdrawn
 from gateseal.store.tickets import State, Ticket
 from gateseal.store.working import Topic
@@ -132,6 +132,7 @@ def hold(entry: Entry, call: Judged, question: Question) -> tuple[int, Ticket] |
         longest_grant_seconds=max(terms.longest_grant_seconds, terms.grant_seconds),
         waiver_seconds=terms.waiver_seconds,
         project=call.surroundings.project,
+        cwd=excerpt(call.action.cwd),
         cycle=call.grounds["cycle"],
         call=question.call,
         offer=question.offer,
@@ -179,11 +180,23 @@ def take_news(entry: Entry, project: str) -> list[Ticket]:
         ticket
         for ticket in entry.store.tickets(entry.now)
         if ticket.project == project and ticket.state in ("approved", "rejected", "ran")
-        if not ticket.is_announced
+        if not ticket.is_announced and (ticket.state != "approved" or _seems_live(entry, ticket))
     ]
     for ticket in news:
         entry.store.put_ticket(replace(ticket, is_announced=True))
     return news
+
+
+def _seems_live(entry: Entry, ticket: Ticket) -> bool:
+    """A ticket expires with its grant, but only by the clock. A restart can end a grant sooner."""
+    approval = None if ticket.answered is None else entry.store.record(ticket.answered)
+    if approval is None or (body := approval.read_body()).kind != "approved":
+        return False
+    return _is_live_by_uptime(ticket, msgspec.convert(body.data, SignedGrant).grant)
+
+
+def _is_live_by_uptime(ticket: Ticket, grant: Grant) -> bool:
+    return 0 <= clock.uptime() - ticket.answered_at_uptime < grant.lifetime
 
 
 def _is_outdated(entry: Entry, ticket: Ticket, question: Question) -> bool:
@@ -223,6 +236,5 @@ def _good_approval(entry: Entry, ticket: Ticket, fresh: Proposal) -> int | None:
         return None
 
     # A clock that was set back shows against a later record, or else against the uptime.
-    age = clock.uptime() - ticket.answered_at_uptime
-    is_timely = latest - entry.now <= _CLOCK_JITTER and 0 <= age < grant.lifetime
+    is_timely = latest - entry.now <= _CLOCK_JITTER and _is_live_by_uptime(ticket, grant)
     return approval.seq if is_timely else None

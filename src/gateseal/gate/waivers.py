@@ -20,6 +20,7 @@ from gateseal.errors import VerificationError
 from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record
 from gateseal.policy import Reason
+from gateseal.store.base import Ledger
 from gateseal.store.rows import Selection
 from gateseal.store.writer import Writer
 
@@ -54,9 +55,7 @@ def in_force(
 def still_stands(writer: Writer, found: InForce, now: int) -> bool:
     """Whether nothing has ended it. A release asks this again, in its own transaction."""
     waiver, records, since = found.waiver, writer.store.records, found.seq
-    # Once any record is dated past its end, setting the clock back does not revive it.
-    past_its_end = Selection(start=since, since=parse_time(waiver.expires), details=False)
-    if not waiver.is_live(now) or next(records(past_its_end), None):
+    if not waiver.is_live(now) or has_passed(writer.store, parse_time(waiver.expires), now, since):
         return False
     for record in records(Selection(kind="revoked", details=False)):
         if record.read_body().data.get("waiver") == waiver.id:
@@ -70,6 +69,12 @@ def still_stands(writer: Writer, found: InForce, now: int) -> bool:
         RosterChange.from_data(writer.open(record).data).ends(waiver.approver)
         for record in records(Selection(start=since, kind="approver", details=False))
     )
+
+
+def has_passed(ledger: Ledger, end: int, now: int, since: int) -> bool:
+    """Once a record from `since` on is dated past an end, setting the clock back does not help."""
+    later = Selection(start=since, since=end, details=False)
+    return now >= end or next(ledger.records(later), None) is not None
 
 
 def _read(record: Record) -> InForce | None:

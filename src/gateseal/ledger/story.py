@@ -57,7 +57,6 @@ class _Pass(Struct, frozen=True):
 class _Reaching(Struct, frozen=True):
     """A release whose own connections may follow."""
 
-    expires: int
     cycle: int
     detail: dict[str, Any] | None
     used: set[str]
@@ -84,7 +83,7 @@ class Story:
         self._expiries: list[tuple[int, str]] = []
         self._ever_approved: set[int] = set()
         self._passes: dict[int, _Pass] = {}
-        self._reaching: dict[int, _Reaching] = {}
+        self._reaching: dict[str, _Reaching] = {}
         self._released = Marks()
         self.holes: list[Span] = []
         """The runs of records that the reader has found absent so far."""
@@ -97,10 +96,11 @@ class Story:
         """Take the next record. A kind that is not known here tells no story, and passes."""
         try:
             moment = parse_time(body.time)
-            # Once any record is dated past a grant or a waiver, no earlier date brings that back.
+            # Once any record is dated past the end of something, no earlier date brings that back.
             while self._expiries and self._expiries[0][0] <= moment:
                 _, name = heapq.heappop(self._expiries)
                 self._waivers.pop(name, None)
+                self._reaching.pop(name, None)
                 if approval := self._approvals.get(name):
                     approval.lapsed, approval.shown = True, None
             match body.kind:
@@ -133,11 +133,11 @@ class Story:
             elif "pass" in data:
                 self._passed(record, body, moment)
             elif "part_of" in data:
-                self._as_part(record, body, moment)
+                self._as_part(record, body)
             if "waivers" in data and body.seq not in self._unproved:
                 self._under_waivers(record, body, moment)
             if "reach_expires" in data:
-                self._may_reach(record, body, moment)
+                self._may_reach(record, body)
             self._released.add(body.seq)
         elif data["decision"] == "ask":
             if "joins" not in data:
@@ -216,19 +216,17 @@ class Story:
             raise VerificationError("it was released by a pass that was used up, or never left")
         _check_action(record, left.shown, anywhere=True)
 
-    def _may_reach(self, record: Record, body: Body, moment: int) -> None:
+    def _may_reach(self, record: Record, body: Body) -> None:
         if not body.data.keys() & {"approved", "waivers"}:
             raise VerificationError("it lets connections follow, but nobody has signed for it")
-        self._reaching = {
-            seq: each for seq, each in self._reaching.items() if each.expires > moment
-        }
-        expires = parse_time(_member(body, "reach_expires", str))
+        name, expires = f"record {body.seq}", parse_time(_member(body, "reach_expires", str))
         detail = None if record.detail is None else record.read_detail()
-        self._reaching[body.seq] = _Reaching(expires, _member(body, "cycle", int), detail, set())
+        self._reaching[name] = _Reaching(_member(body, "cycle", int), detail, set())
+        heapq.heappush(self._expiries, (expires, name))
 
-    def _as_part(self, record: Record, body: Body, moment: int) -> None:
-        call = self._reaching.get(_member(body, "part_of", int))
-        if call is None or moment >= call.expires or _member(body, "cycle", int) != call.cycle:
+    def _as_part(self, record: Record, body: Body) -> None:
+        call = self._reaching.get(f"record {_member(body, 'part_of', int)}")
+        if call is None or _member(body, "cycle", int) != call.cycle:
             raise VerificationError("it is part of a call that had ended, or was never signed for")
         if call.detail is None or record.detail is None:
             return

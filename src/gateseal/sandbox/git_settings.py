@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gateseal.errors import GatesealError
 from gateseal.files import MB
+from gateseal.processes import INERT_GIT
 from gateseal.sandbox.boundary import Boundary, real
 
 Settings = dict[str, list[str]]
@@ -72,10 +73,9 @@ class Git:
         """What it prints with `-z`, or None if it fails."""
         if self.program is None:
             return None
-        inert = ("-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null")
         try:
             done = subprocess.run(
-                [self.program, *inert, *arguments],
+                [self.program, *INERT_GIT, *arguments],
                 input=input,
                 capture_output=True,
                 cwd="/",

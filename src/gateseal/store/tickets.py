@@ -43,6 +43,7 @@ class Ticket(Struct, frozen=True, kw_only=True):
     waiver_seconds: int = 0
 
     project: str | None = None
+    cwd: str = ""
     cycle: int | None = None
     call: str = ""
     """A digest of the exact call, whichever rules ask about it."""
@@ -58,6 +59,11 @@ class Ticket(Struct, frozen=True, kw_only=True):
     """For the agent: the person's reason for a rejection, or how their own run of it ended."""
     is_announced: bool = False
     """A later session in its project has been told of the answer."""
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """That kept only what an ordinary grant needs."""
+        return not self.call
 
 
 class SignedTicket(Struct, frozen=True):

@@ -92,6 +92,12 @@ class History:
             for span in unended:
                 self.journal.look(Scope(named=span.scope.named), self.journal.bounds(span))
 
+    def has_ever_changed(self, paths: Sequence[bytes]) -> bool:
+        """Whether any action changed one of these, or anything in it."""
+        within = "(path = ? OR (path >= ? AND path < ?))"
+        found = (self.journal.changes(within, each, each + b"/", each + b"0") for each in paths)
+        return any(next(changes, None) for changes in found)
+
     def by_path(self) -> dict[bytes, list[Change]]:
         found: dict[bytes, list[Change]] = {}
         for change in self.changes:
@@ -119,10 +125,10 @@ class History:
             for record in self.home.store.records(Selection(start=first, kind=kind)):
                 if (seq := record.read_body().data.get(member)) in self.spans:
                     data = writer.open(record).data
-                    # An undo that stopped halfway seals no changes, like one that was killed.
-                    if kind == "undone" and data.get("outcome") == "failed":
-                        continue
                     has_changes = "changes" in data
+                    # What stopped an undo halfway may have stopped it from looking too.
+                    if kind == "undone" and data.get("outcome") == "failed" and not has_changes:
+                        continue
                     told = record.read_detail().get("changed", {}) if has_changes else {}
                     if has_changes or seq not in sealed:
                         sealed[seq] = told.get("sha256")

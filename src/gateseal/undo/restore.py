@@ -66,11 +66,7 @@ class Plan:
         wanted = history.by_path()
         wanted = self._objects_deleted_since(wanted) | wanted
         self._look_at(wanted)
-        self._half_done = {
-            path
-            for span in self._journal.spans("kind = 'undo' AND phase != 'ended'")
-            for path in span.scope.named
-        }
+        self._half_done = self._paths_of_an_unfinished_undo()
         for path, changes in sorted(wanted.items()):
             self._consider(path, changes)
         self._follow_changes_of_case(wanted)
@@ -90,6 +86,14 @@ class Plan:
         for path in filter(git.is_index, self.steps):
             self._unhide_in_index(self.steps[path])
         self.steps = dict(sorted(self.steps.items()))
+
+    def _paths_of_an_unfinished_undo(self) -> set[bytes]:
+        """The last one may have stopped between removing a thing and replacing it."""
+        for last in self._journal.spans("kind = 'undo'", order="seq DESC LIMIT 1"):
+            ends = self._history.home.store.records(Selection(start=last.seq, kind=Undone.kind))
+            if all(each.read_body().data["outcome"] != "succeeded" for each in ends):
+                return set(last.scope.named)
+        return set()
 
     def _objects_deleted_since(
         self, wanted: dict[bytes, list[Change]]
@@ -301,7 +305,10 @@ class Plan:
             _take(steps, self._copies)
         except OSError as error:
             failure = f"{as_text(error.filename or b'')}: {error.strerror}"
-        changed = None if failure else self._journal.close(seq)
+        changed = None
+        # A failure is sealed even if its cause, such as a full disk, keeps this from looking.
+        with suppress(*((HomeError, OSError) if failure else ())):
+            changed = self._journal.close(seq)
         with writer.entry() as entry:
             outcome = Undone(
                 undo=seq,

@@ -15,6 +15,7 @@ from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.ledger.masking import mask
+from gateseal.policy.launch import RUN_TOOL
 from gateseal.store.rows import Selection
 from gateseal.text import count_of, shorten, visible
 from gateseal.undo import git
@@ -67,6 +68,8 @@ def changes(
     )
     gate_home = Home(home)
     with _history(gate_home, choice) as history:
+        if mistake := _mistake_in(history, paths):
+            warn(mistake)
         found = history.net()
 
     def lines_of(change: Change) -> list[str]:
@@ -125,13 +128,9 @@ def undo(
         raise InputError("Name one of a record, --session or --cycle. `gateseal changes` has them.")
     choice = Choice(seq=seq, session=session, cycle=cycle, paths=_real(paths), unpinned=unpinned)
     gate_home, sealed = Home(home), None
-    if session is not None:
-        records = gate_home.store.records(Selection(session=mask(session), details=False))
-        # Its records may all be lost, and its copies still there.
-        if not session or not (next(records, None) or _has_copies(gate_home, choice)):
-            name = shorten(session, 80)
-            raise InputError(f'There is no session "{name}". `gateseal changes` names the latest.')
     with _history(gate_home, choice) as history:
+        if mistake := _mistake_in(history, paths):
+            raise InputError(mistake)
         plan = Plan(history, force)
     beyond, is_blocked = plan.beyond_reach(), bool(plan.conflicts) and not force
     if not as_json:
@@ -160,19 +159,39 @@ def undo(
         raise typer.Exit(EXIT_FAILED)
 
 
-def _has_copies(home: Home, choice: Choice) -> bool:
-    with _history(home, choice) as history:
-        return bool(history.spans)
-
-
 @contextmanager
 def _history(home: Home, choice: Choice) -> Iterator[History]:
     _ = home.store  # so that a missing home is reported as that
-    if choice.cycle is not None and not home.writer.release_at(choice.cycle):
-        raise InputError(f"Record {choice.cycle} launched no cycle. See `gateseal log`.")
+    if choice.cycle is not None and not _is_a_launch(home, choice.cycle):
+        raise InputError(
+            f"Record {choice.cycle} launched no cycle. `gateseal log --tool {RUN_TOOL}` lists them."
+        )
     journal = Journal(home)
     with journal.copies.turn():
         yield History(home, journal, choice)
+
+
+def _is_a_launch(home: Home, seq: int) -> bool:
+    """A release whose detail has been erased may have been one."""
+    record = home.writer.release_at(seq) and home.store.record(seq)
+    return bool(record and record.read_detail().get("action", {}).get("tool", RUN_TOOL) == RUN_TOOL)
+
+
+def _mistake_in(history: History, paths: Sequence[Path] | None) -> str | None:
+    """A mistyped session or path would pass for one in which nothing has changed."""
+    if (session := history.choice.session) is not None:
+        records = history.home.store.records(Selection(session=mask(session), details=False))
+        # Its records may all be lost, and its copies still there.
+        if not session or not (next(records, None) or history.spans):
+            name = shorten(session, 80)
+            return f'There is no session "{name}". `gateseal changes` names the latest.'
+    for path in paths or ():
+        if not (os.path.lexists(path) or history.has_ever_changed(_real([path]))):
+            return (
+                f"{os.path.abspath(path)} does not exist, and no change to it is known. "
+                "`gateseal changes` lists the paths."
+            )
+    return None
 
 
 def _real(paths: Sequence[Path] | None) -> list[bytes]:

@@ -3,6 +3,7 @@
 import os
 import re
 
+from gateseal.addresses import plain_remote
 from gateseal.effects import repository, values
 from gateseal.effects.findings import host_of, port_of
 from gateseal.effects.programs.arguments import Arguments
@@ -186,12 +187,7 @@ def risk_of_pushing_to(name: str, default_branch: str) -> tuple[str, str] | None
 def _is_a_remote(call: Call, address: str) -> bool:
     """Whether the repository already has this address, in any of its spellings."""
     known = re.findall(r"(?m)^\s*url\s*=\s*(\S+)", _own_settings(call))
-    return _plain(address).lower() in (_plain(url).lower() for url in known)
-
-
-def _plain(url: str) -> str:
-    """The same for SSH and HTTPS, and with no login."""
-    return re.sub(r"^(\w+://)?([^/@]*@)?|\.git/?$", "", url).replace(":", "/")
+    return plain_remote(address).lower() in (plain_remote(url).lower() for url in known)
 
 
 def _address(call: Call, remote: str, settings: dict[str, str]) -> str | None:
@@ -202,7 +198,7 @@ def _address(call: Call, remote: str, settings: dict[str, str]) -> str | None:
         return "?"
     section = "\n".join(_sections(own, f'remote "{remote}"'))
     urls = re.findall(r'(?im)^\s*(?:push)?url\s*=\s*"?([^\s"]+)', section)
-    return " and ".join(dict.fromkeys(map(_plain, urls))) or None
+    return " and ".join(dict.fromkeys(map(plain_remote, urls))) or None
 
 
 def change_remote(call: Call, arguments: Arguments) -> None:
@@ -314,6 +310,17 @@ def describe(call: Call, arguments: Arguments) -> None:
         call.printed = ((_branch(call) if is_current else None) or NAME) + "\n"
     elif not arguments.has("--show-cdup", "--show-prefix"):
         call.printed = NAME + "\n"
+
+
+def symbolic_ref(call: Call, arguments: Arguments) -> None:
+    """With one name it reads, and with two it writes."""
+    if len(arguments.operands) < 2:
+        describe(call, arguments)
+        return
+    call.plain = False
+    name, target, *_ = arguments.operands
+    if name == "HEAD" or not values.is_literal(name):
+        call.found.branch = target.removeprefix("refs/heads/")
 
 
 def clone(call: Call, arguments: Arguments) -> None:

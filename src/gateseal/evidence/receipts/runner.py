@@ -26,6 +26,7 @@ from gateseal.evidence.receipts.work import (
 from gateseal.evidence.receipts.wrapper import OWNER_AND_NAME, to_the_second
 from gateseal.files import KB, describe_size
 from gateseal.keys import PublicKey
+from gateseal.processes import INERT_GIT
 from gateseal.text import shorten
 
 # A Git checkout that holds exactly one commit of a GitHub repository, and nothing else.
@@ -33,7 +34,6 @@ from gateseal.text import shorten
 _ORIGIN = re.compile(
     rf"(?:https://github\.com/|git@github\.com:|ssh://git@github\.com/)({OWNER_AND_NAME})"
 )
-_GIT = ("git", "--no-optional-locks", "--no-replace-objects", "-c", "core.fsmonitor=false")
 # These would have Git describe another tree than the one where the command runs.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _TIMEOUT_SECONDS = 300
@@ -94,7 +94,7 @@ def _git(folder: Path, *arguments: str) -> str | None:
     """What Git printed, or None if it failed."""
     try:
         done = subprocess.run(
-            [*_GIT, "-C", folder, *arguments],
+            ["git", *INERT_GIT, "-C", folder, *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env={name: value for name, value in os.environ.items() if name not in _REDIRECTIONS},

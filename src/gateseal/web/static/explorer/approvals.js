@@ -82,10 +82,10 @@ export class Approvals {
     }
   }
 
-  /** Once any record is dated past a grant or a waiver, no earlier date brings that back. */
+  /** Once any record is dated past the end of something, no earlier date brings that back. */
   #expire(moment) {
     this.#nextExpiry = Infinity;
-    for (const live of [this.#grants, this.#waivers]) {
+    for (const live of [this.#grants, this.#waivers, this.#reaching]) {
       for (const [name, { until }] of live) {
         if (until <= moment) live.delete(name);
         else this.#nextExpiry = Math.min(this.#nextExpiry, until);
@@ -204,7 +204,9 @@ export class Approvals {
         ("approved" in data || "waivers" in data) && Number.isInteger(data.cycle),
         "it lets connections follow, but nobody has signed for it",
       );
-      this.#reaching.set(seq, { until: timeIn(data.reach_expires), cycle: data.cycle });
+      const until = timeIn(data.reach_expires);
+      this.#reaching.set(seq, { until, cycle: data.cycle });
+      this.#nextExpiry = Math.min(this.#nextExpiry, until);
     }
     this.#released.add(seq);
   }
