@@ -85,7 +85,7 @@ class Night(Chain):
         message = f"gateseal.{what}/1 ".encode() + strictjson.canonical(signed)
         proof = msgspec.to_builtins((by or self.owner).sign(message, **how or {}))
         proof |= bend(proof) if bend else {}
-        return self.add(kind, {what: signed | (then or {}), "proof": proof}, detail)
+        return self.add(kind, {"held": 2, what: signed | (then or {}), "proof": proof}, detail)
 
     def approve(self, members=None, **options):
         self.approved = len(self.records)
