@@ -21,15 +21,14 @@ from gateseal.files import replacing, sync
 from gateseal.gate.waivers import in_force
 from gateseal.home import Home
 from gateseal.ledger import archives, merkle
-from gateseal.ledger.archives import Archive, ArchiveWriter, Heading
+from gateseal.ledger.archives import ArchiveWriter, Heading
 from gateseal.ledger.checkpoints import Checkpoint, read_note
-from gateseal.ledger.gaps import ESSENTIAL_KINDS, Gaps
+from gateseal.ledger.gaps import ESSENTIAL_KINDS
 from gateseal.ledger.kinds import GapLeft
 from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record
-from gateseal.ledger.spans import Span, count, without
+from gateseal.ledger.spans import Span, count
 from gateseal.ledger.verify import verify
-from gateseal.store.base import Ledger
 from gateseal.store.essentials import essentials_of
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tree import Tree
@@ -92,35 +91,6 @@ def rearranging(home: Home) -> locks.Lock:
         raise HomeError(
             f"{locks.holder(manifest)} is archiving or erasing. Wait for it to end."
         ) from None
-
-
-def known_archives(ledger: Ledger, id: str, given: Iterable[Path] = ()) -> list[Archive]:
-    """Those that are given, and those that are still where they were written."""
-    found = {path.resolve(): Archive(path) for path in given}
-    for each in found.values():
-        if each.heading.ledger != id:
-            raise InputError(f"{each.path} is an archive of another ledger. Check --home.")
-    for record in ledger.records(Selection(kind="gap")):
-        with suppress(GatesealError):
-            path = Path(str(record.read_detail().get("path")))
-            if path.is_absolute() and path.is_file() and Archive(path).heading.ledger == id:
-                found.setdefault(path.resolve(), Archive(path))
-    return list(found.values())
-
-
-def out_of_reach(ledger: Ledger, archived: Iterable[Archive]) -> list[Span]:
-    """The archived records that none of these archives says that it has."""
-    ends = {each.heading.before for each in archived}
-    gaps = ledger.gaps()
-    reached = Gaps(gap for gap in gaps.all if gap.before in ends)
-    return without(gaps.archived, reached.archived)
-
-
-def find_record(home: Home, seq: int, archived: Iterable[Archive]) -> Record | None:
-    """Unchecked."""
-    covering = (each for each in archived if seq < each.heading.before)
-    found = (record for each in covering for record in each.records())
-    return home.store.record(seq) or next((r for r in found if r.read_body().seq == seq), None)
 
 
 class _NothingToMove(Exception):

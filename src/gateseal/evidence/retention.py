@@ -9,8 +9,8 @@ from contextlib import suppress
 
 from gateseal import clock
 from gateseal.errors import GatesealError
-from gateseal.evidence.archiving import known_archives
 from gateseal.evidence.erasure import erase
+from gateseal.evidence.known_archives import known_archives
 from gateseal.home import Home
 from gateseal.policy import PolicySource
 from gateseal.store.rows import Selection

@@ -58,7 +58,7 @@ def prove(
 ) -> None:
     """Write a proof of one record, as JSON, that discloses no other action."""
     from gateseal.evidence import checkpoints
-    from gateseal.evidence.archiving import find_record, known_archives
+    from gateseal.evidence.known_archives import find_record, known_archives
 
     gate_home = Home(home)
     archived = known_archives(gate_home.store, gate_home.ledger, archive or ())

@@ -45,7 +45,7 @@ def erase(
 ) -> None:
     """Remove records' details (commands, paths, messages) for good. The ledger stays valid."""
     from gateseal.evidence import erasure
-    from gateseal.evidence.archiving import known_archives, out_of_reach
+    from gateseal.evidence.known_archives import known_archives, out_of_reach
 
     gate_home = Home(home)
     with gate_home.using_reserve():

@@ -152,7 +152,7 @@ def _is_own_archive(path: Path, home: Home) -> bool:
 
 def _archives(home: Home | None, given: list[Path]) -> list[Archive]:
     """A home's are all read, if they are still where they were written."""
-    from gateseal.evidence.archiving import known_archives
+    from gateseal.evidence.known_archives import known_archives
 
     if home is not None:
         with suppress(HomeError):  # which the check itself will report
