@@ -4,6 +4,7 @@ import functools
 import json
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -15,10 +16,17 @@ from gateseal.errors import HomeError, InputError
 from gateseal.gate import Caller, Gatekeeper
 from gateseal.gate.desk import Desk
 from gateseal.home import Home
+from gateseal.hosts import HOSTS, Places
+from gateseal.hosts.base import survey
+from gateseal.hosts.handlers import CLIENT, is_intact
+from gateseal.hosts.install import plan_install
+from gateseal.hosts.probe import failure_to_block
 from gateseal.keys import custody
+from gateseal.mcp.accounts import signed_in
 from support import DATA
 from support.approver import ScriptedApprover
 from support.in_process import InProcessCli
+from support.launch import put
 from support.ledgers import verified
 
 RELEASED = DATA / "released"
@@ -27,6 +35,7 @@ EXPORT, CHECKPOINT, PROOF = (
 )
 KEY = ("--key", RELEASED / "ledger.key")
 BODIES = [json.loads(json.loads(line)["canonical"]) for line in EXPORT.read_bytes().splitlines()]
+NIGHT = RELEASED / "night"
 PROJECT = "/home/dev/project"
 NEWER = "newer Gateseal"
 
@@ -48,12 +57,16 @@ def home(request, gate_home, monkeypatch):
         shutil.copy(RELEASED / "postgres/state.db", gate_home / "state")
         url = restore(request.getfixturevalue("database"), migrate=store == "postgres")
         (gate_home / "keys/database.url").write_text(url)
+    carry_on_from(BODIES[-1], gate_home, monkeypatch)
+    return Home()
+
+
+def carry_on_from(last, gate_home, monkeypatch):
     for path in (gate_home, *gate_home.rglob("*")):  # git keeps no such modes
         path.chmod(0o700 if path.is_dir() else 0o600)
     now = clock.now
-    offset = clock.parse_time(BODIES[-1]["time"]) + clock.SECOND - now()
+    offset = clock.parse_time(last["time"]) + clock.SECOND - now()
     monkeypatch.setattr(clock, "now", lambda: now() + offset)
-    return Home()
 
 
 def restore(database, folder=RELEASED, migrate=True):
@@ -230,3 +243,61 @@ def test_a_database_of_schema_1_works_on_and_is_told_what_archiving_needs(cli, h
     Gate().enforce("Read", {"file_path": "a"})
     refused = cli("ledger", "archive", "--before", "0s", "--out", "old.gz", expect=2)
     assert "team migrate" in refused.stderr and verified(home).records > len(BODIES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "cursor", "copilot"])
+def test_its_hook_entries_still_block_and_are_upgraded_in_place(cli, home, user_home, name):
+    host = HOSTS[name]
+    plan = plan_install(host, "user", Places.here(), home, None, ingest=False)
+    stored = (RELEASED / f"hooks/{name}.json").read_text()
+    for there, here in {
+        "/opt/gateseal/bin/python": sys.executable,
+        "/opt/gateseal/packages": CLIENT.parents[3],
+        "/home/dev/.gateseal": home.path,
+        "/home/dev": user_home,
+    }.items():
+        stored = stored.replace(there, str(here))
+    file = put(plan.hooks_file, stored)
+
+    [(_, entry)] = survey(host, Places.here()).gates
+    assert is_intact(host, entry) and failure_to_block(host, entry.command, home) is None
+    assert cli.records()[-1]["data"]["decision"] == "deny"
+
+    cli("install", name)
+    [(_, entry)] = survey(host, Places.here()).gates
+    assert entry.file.path == file and "gateseal-hook" in entry.command
+    assert cli.json("doctor")["level"] == "guarded" and verified(home).ok
+
+    file.write_text(stored)
+    cli("uninstall", name)
+    assert not file.exists() or "gateseal" not in file.read_text()
+
+
+def test_a_nights_home_opens_with_its_waivers_its_copies_and_its_sign_in(
+    cli, gate_home, monkeypatch
+):
+    export = NIGHT / "ledger.jsonl"
+    bodies = [
+        json.loads(json.loads(line)["canonical"]) for line in export.read_bytes().splitlines()
+    ]
+    shutil.copytree(NIGHT / "home", gate_home)
+    carry_on_from(bodies[-1], gate_home, monkeypatch)
+
+    assert {"waiver", "revoked", "withdrawn", "undo", "undone", "connected"} <= {
+        body["kind"] for body in bodies
+    }
+    assert cli("export").stdout.encode() == export.read_bytes()
+    assert (
+        "Released under a signed waiver: 1"
+        in cli("verify", "--checkpoint", gate_home / "last.checkpoint").stdout
+    )
+    assert "cannot be read" not in cli("log", "--limit", "100").stdout
+    assert "127.0.0.2:8000" in cli("report").stdout
+
+    [waiver] = cli.json("waiver", "list")
+    assert "writing /home/dev/project/.env" in json.dumps(waiver)
+    changed = {each["path"]: each for each in cli.json("changes", "--session", "night", "--diff")}
+    assert "-x = 1\n+x = 2" in changed[f"{PROJECT}/app.py"]["diff"]
+    assert [account.name for account in signed_in(gate_home)] == ["notes"]
+    assert Gate().enforce("Read", {"file_path": "a"}) and verified(Home()).ok
