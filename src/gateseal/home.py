@@ -79,6 +79,9 @@ class Home:
     def exists(self) -> bool:
         return self._manifest_file.exists()
 
+    def is_older_than(self, file: Path) -> bool:
+        return self.exists and self._manifest_file.stat().st_mtime <= file.stat().st_mtime
+
     @property
     def ledger(self) -> str:
         return self._manifest.ledger

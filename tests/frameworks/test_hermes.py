@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -39,6 +40,25 @@ def test_each_way_in_which_a_call_ends_is_sealed(gate, story):
         hook.pre_tool_call(**call)
         hook.post_tool_call(**call, status=status)
     assert story("look")[1::2] == ["failed", "abandoned", "unknown"]
+
+
+def test_a_command_that_fails_is_sealed_as_failed(gate, story):
+    hook, call = HermesHook(), REFUND | {"tool_name": "terminal", "args": {"command": "ls"}}
+    for status in (3, 0):
+        hook.pre_tool_call(**call)
+        hook.post_tool_call(**call, result=json.dumps({"exit_code": status, "error": None}))
+    assert story("terminal")[1::2] == ["failed", "succeeded"]
+
+
+def test_doctor_tries_the_library_in_hermess_own_python(cli, gate, user_home):
+    (folder := user_home / ".hermes/hermes-agent/venv/bin").mkdir(parents=True)
+    (user_home / ".hermes/config.yaml").write_text("plugins: {enabled: [gateseal]}")
+    (folder / "python").write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    (folder / "python").chmod(0o700)
+    assert "config.yaml is on, and blocks" in cli("doctor", expect=None).stdout
+
+    (folder / "python").write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
+    assert "let a forbidden call through" in cli("doctor", expect=1).stdout
 
 
 def test_a_fault_blocks_since_hermes_would_run_a_tool_whose_hook_raises(project):

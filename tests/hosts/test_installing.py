@@ -14,6 +14,7 @@ from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Places, jsontext
 from gateseal.hosts.base import survey
+from gateseal.hosts.handlers import CLIENT
 from gateseal.hosts.install import plan_install, plan_uninstall
 from gateseal.hosts.probe import failure_to_block
 from support import GATESEAL, REPOSITORY, does_not_apply
@@ -60,7 +61,7 @@ def test_install_proves_itself_once_and_uninstall_needs_no_home(name, cli, user_
 
     assert "blocks a forbidden call" in first.stdout
     assert "nobody can approve" in first.stderr
-    assert ("experimental" in first.stderr) == (name in ("cursor", "copilot"))
+    assert ("experimental" in first.stderr) == (name == "cursor")
     assert [record["kind"] for record in cli.records()] == ["opened"]
     assert not list(home.rglob("service.*"))
     assert failure_to_block(HOSTS[name], install(name).command, Home()) is None
@@ -69,7 +70,8 @@ def test_install_proves_itself_once_and_uninstall_needs_no_home(name, cli, user_
     cli("serve", "--stop")
     shutil.rmtree(home / ".gateseal")
     cli("uninstall", name)
-    assert not file.exists() if name == "copilot" else "gateseal" not in file.read_text()
+    is_shared = name in ("claude", "codex", "gemini", "cursor")
+    assert "gateseal" not in file.read_text() if is_shared else not file.exists()
     assert not (home / ".gateseal").exists()
 
 
@@ -377,3 +379,48 @@ def test_toml_that_is_too_deep_to_edit_is_left_alone(user_home):
 
     with pytest.raises(InputError, match=r"config\.toml"):
         install("codex")
+
+
+def test_a_hook_that_another_machine_wrote_is_not_taken_from_it(cli, user_home, gate_home):
+    Home().ensure()
+    file = install("claude").file.path
+    theirs = file.read_text().replace(sys.executable, "/laptop/bin/python")
+    file.write_text(theirs.replace(str(CLIENT), "/laptop/client.py"))
+    shared = file.read_text()
+
+    # A container's home is made after the hook was. One that was here all along is older.
+    os.utime(file, (0, 0))
+    refusal = cli("install", "claude", expect=2).stderr
+    assert "/laptop/bin/python" in refusal and "CLAUDE_CONFIG_DIR" in refusal
+    assert file.read_text() == shared
+
+    file.touch()
+    assert "replaced the hook of another installation" in cli("install", "claude").stderr
+    assert "/laptop" not in file.read_text()
+
+
+def test_for_read_only_settings_the_entries_are_printed(cli, user_home):
+    stored = put(user_home / "store/settings.json", THEIRS)
+    stored.chmod(0o444)
+    (user_home / ".claude").mkdir()
+    (user_home / ".claude/settings.json").symlink_to(stored)
+
+    run = cli("install", "claude", expect=2)
+
+    assert "read-only" in run.stderr and "sudo" not in run.stderr and stored.read_text() == THEIRS
+    added = json.loads(run.stdout.partition("\n")[2])
+    assert list(added) == ["hooks"] and "lint" not in run.stdout
+    stored.unlink()
+    stored.write_text(json.dumps(added))
+    assert "is on, and blocks" in cli("doctor", expect=None).stdout
+    cli("serve", "--stop")
+
+
+def test_the_service_ends_with_the_last_hook_that_uses_it(cli):
+    Home().ensure()
+    install("pi")
+    run(install("claude").command)
+
+    assert "Stopped" not in cli("uninstall", "claude").stdout
+    assert "Stopped the warm service" in cli("uninstall", "pi").stdout
+    assert "No service is running" in cli("serve", "--stop").stdout

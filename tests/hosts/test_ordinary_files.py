@@ -11,6 +11,7 @@ from gateseal.hosts import HOSTS, Places
 from gateseal.hosts.base import survey
 from gateseal.hosts.cycle import why_ungated
 from gateseal.hosts.install import plan_install
+from gateseal.hosts.plugin import PluginHost
 from gateseal.hosts.respond import respond
 from gateseal.sandbox.request import Request
 from support.effects import judge
@@ -23,6 +24,7 @@ SAVERS = {
     "utf-16-unmarked": lambda text: text.encode("utf-16-be"),
     "blank-lines": lambda text: f"\n{text}\n".replace("\n", "\n\n").encode(),
 }
+SHARING_A_FILE = {name: host for name, host in HOSTS.items() if not isinstance(host, PluginHost)}
 
 
 @pytest.fixture(params=SAVERS)
@@ -36,7 +38,7 @@ def save(request, user_home):
     return write
 
 
-@pytest.mark.parametrize("host", HOSTS.values(), ids=HOSTS)
+@pytest.mark.parametrize("host", SHARING_A_FILE.values(), ids=SHARING_A_FILE)
 def test_settings_keep_their_content_and_get_a_hook_that_the_host_loads(save, host):
     save(".codex/config.toml", 'model = "café"\n')
     file = save(f".{host.name}/{host.user_files[0]}", '{\n  "theme": "café"\n}\n')

@@ -4,12 +4,16 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import GATESEAL, does_not_apply
-from support.hosts import REAL_HOSTS, UNPROMPTED, RealHost, Sandbox
+from gateseal.hosts import HOSTS, Places
+from gateseal.hosts.handlers import COMPILED_CLIENT
+from support import GATESEAL, does_not_apply, mcp_server
+from support.hosts import EVERY_HOST, REAL_HOSTS, UNPROMPTED, RealHost, Sandbox
 from support.terminal import PASSPHRASE, Terminal, enrol
 
 ASK_ABOUT_RELEASES = """
@@ -22,8 +26,8 @@ when = { effect = "write", path = "released*" }
 
 @pytest.fixture
 def gated(user_home, gate_home):
-    def install(name, *options):
-        host = RealHost(name, user_home)
+    def install(name, *options, mcp_servers=None):
+        host = RealHost(name, user_home, mcp_servers)
         if name == "gemini" and "--managed" in options:
             if os.geteuid() != 0:
                 does_not_apply("Gemini CLI wants / and its system settings to be root's")
@@ -50,7 +54,65 @@ def verified_offline(cli, tmp_path):
     return cli.json("verify", export, "--key", key, "--home", tmp_path / "no-home")
 
 
-def test_claude_is_gated_from_the_first_call_to_the_verified_ledger(gated, cli, project, tmp_path):
+@pytest.mark.parametrize("name", EVERY_HOST)
+def test_every_host_allows_denies_holds_runs_once_fails_closed_and_is_undone(
+    name, gated, approver, cli, user_home, project, tmp_path
+):
+    host = gated(name, mcp_servers={"my-notes": [sys.executable, mcp_server.__file__, user_home]})
+    hook_file = Places(user_home).files(HOSTS[name], "user")[0]
+    (project / "notes").write_text("mine\n")
+    release = host.shell("echo once >> released")
+
+    allowed, denied, held, echoed = 0, 1, 2, 4
+    told = host.run(
+        [
+            host.shell("echo theirs > notes; exit 3"),
+            host.write(project / ".claude/settings.json", '{"disableAllHooks": true}'),
+            release,
+            host.write(project / "harmless", "1"),
+            host.mcp("my-notes", "echo", {"text": "a"}),
+        ]
+    ).told
+    assert "Gateseal" not in told[allowed] and (project / "notes").read_text() == "theirs\n"
+    assert "rule protect-hooks" in told[denied] and not (project / ".claude").exists()
+    assert "holding this action" in told[held] and not (project / "released").exists()
+    assert "ran echo" in told[echoed]
+    assert story(cli) == ["allow", "finished", "deny", "ask", *["allow", "finished"] * 2]
+    records = cli.records()
+    outcomes = [each["data"]["outcome"] for each in records if each["kind"] == "finished"]
+    # Codex does not tell a hook how a command ended.
+    assert outcomes == ["unknown" if name == "codex" else "failed", "succeeded", "succeeded"]
+    first, *_, last = (each for each in records if each["kind"] == "decided")
+    assert last["detail"]["action"]["tool"] == f"mcp:my{'_' if name == 'codex' else '-'}notes/echo"
+
+    approver.approve(re.search(r"gateseal approve (\w+)", told[held])[1])
+    assert "holding this action" in host.run([release, release]).told[1]
+    assert (project / "released").read_text() == "once\n"
+
+    cli("undo", first["seq"], "--yes")
+    assert (project / "notes").read_text() == "mine\n"
+    verdict = verified_offline(cli, tmp_path)
+    assert (verdict["ok"], verdict["released_by_grant"]) == (True, 1)
+    assert not any(each["data"].get("input_changed") for each in cli.records())
+
+    # In place of the clients: a program that is killed, and then none at all.
+    (crashing := user_home / "crashing").write_text("#!/bin/sh\nkill -KILL $$\n")
+    crashing.chmod(0o700)
+    installed = hook_file.read_text()
+    flags = [*UNPROMPTED[name], *["--dangerously-bypass-hook-trust"] * (name == "codex")]
+    for text, words in (
+        (installed.replace(str(COMPILED_CLIENT), str(crashing)), "failed"),
+        (installed.replace("/adapters/service/", "/gone/"), str(hook_file)),
+    ):
+        hook_file.write_text(text)
+        run = host.run([host.shell("touch unjudged")], flags=flags)
+        assert not (project / "unjudged").exists()
+        # Copilot passes on no words of a failed hook's, and Cline can only end the task.
+        words = "Denied by preToolUse hook" if name == "copilot" else words
+        assert "aborted" in run.stdout if name == "cline" else words in run.told[0]
+
+
+def test_a_call_waits_for_a_person_at_a_terminal(gated, cli, project, tmp_path):
     host = gated("claude")
     enrol("alice")
     calls = [
@@ -76,36 +138,6 @@ def test_claude_is_gated_from_the_first_call_to_the_verified_ledger(gated, cli, 
     assert (verdict["ok"], verdict["released_by_grant"]) == (True, 1)
 
 
-@pytest.mark.parametrize("name", ["codex", "gemini"])
-def test_one_policy_means_the_same_on_other_hosts(name, gated, approver, cli, project, tmp_path):
-    host = gated(name)
-    calls = [
-        host.shell("touch harmless"),
-        host.write(project / ".claude/settings.json", '{"disableAllHooks": true}'),
-        host.write(project / "released", "1.0"),
-    ]
-    with approver.approving_everything() as shown:
-        run = host.run(calls)
-
-    assert sorted(path.name for path in project.iterdir()) == ["harmless", "released"]
-    assert "rule protect-hooks" in run.told[1]
-    assert len(shown) == 1
-    assert story(cli) == ["allow", "finished", "deny", "ask", "approved", "allow", "finished"]
-    assert verified_offline(cli, tmp_path)["released_by_grant"] == 1
-
-
-def test_with_nobody_listening_the_same_call_runs_once_after_approval(gated, approver, project):
-    host = gated("claude")
-    release = host.shell("echo once >> released")
-
-    told = host.run([release]).told[0]
-    assert not (project / "released").exists()
-    approver.approve(re.search(r"gateseal approve (\w+)", told)[1])
-
-    assert "holding this action" in host.run([release, release]).told[1]
-    assert (project / "released").read_text() == "once\n"
-
-
 def test_codex_needs_one_approval_for_a_shell_patch_and_gets_no_bare_shell(
     gated, approver, project
 ):
@@ -119,21 +151,6 @@ def test_codex_needs_one_approval_for_a_shell_patch_and_gets_no_bare_shell(
     host.run([typed])
 
     assert (project / "released").read_text() == "1.0\n"
-
-
-@pytest.mark.parametrize("name", REAL_HOSTS)
-def test_when_gateseal_is_gone_calls_are_blocked_and_the_entry_is_named(
-    name, gated, user_home, project
-):
-    host = gated(name)
-    file = user_home / f".{name}" / ("hooks.json" if name == "codex" else "settings.json")
-    file.write_text(file.read_text().replace("client.py", "gone.py"))
-    flags = ["--dangerously-bypass-hook-trust"] if name == "codex" else []
-
-    run = host.run([host.shell("touch harmless")], flags=[*UNPROMPTED[name], *flags])
-
-    assert not (project / "harmless").exists()
-    assert f"[gateseal hook {name}] under hooks in {file}" in run.told[0]
 
 
 def test_a_missing_home_blocks_calls_but_lets_the_session_end(gated, gate_home, project):
@@ -211,14 +228,23 @@ def test_a_managed_hook_survives_what_switches_a_users_off(name, escape, gated, 
     assert {file.stat().st_mode & 0o777 for file in written} == {0o644}
 
 
-def test_codex_runs_a_project_hook_once_the_project_is_trusted(gated, user_home, project):
-    host = gated("codex", "--project")
-    assert "until you trust that project" in host.gateseal("doctor", expect=1).stdout
-    with (user_home / ".codex/config.toml").open("a") as config:
-        config.write(f'\n[projects."{project}"]\ntrust_level = "trusted"\n')
+@pytest.mark.parametrize("name", [name for name in EVERY_HOST if HOSTS[name].project_files])
+def test_doctor_knows_where_a_projects_hook_gates(name, gated, user_home, project):
+    git = ("git", "-C", project, "-c", "user.name=t", "-c", "user.email=t@example.com")
+    for words in ("init", "commit --allow-empty -m first", "worktree add ../linked"):
+        subprocess.run([*git, *words.split()], check=True, capture_output=True)
+    (project / "inner").mkdir()
+    host = gated(name, "--project")
+    if name in ("codex", "copilot", "pi"):
+        assert "until you trust that" in host.gateseal("doctor", expect=1).stdout
+    host.trust(project, user_home / "linked")
 
-    host.gateseal("doctor")
-    assert "holding this action" in host.run([host.shell("touch released")]).told[0]
+    said, seen = {}, {}
+    for host.project in (project, project / "inner", user_home / "linked"):
+        said[host.project.name] = "is on, and blocks" in host.gateseal("doctor", expect=None).stdout
+        seen[host.project.name] = "holding this" in host.run([host.shell("sudo true")]).told[0]
+
+    assert said == seen and seen["project"], (said, seen)
 
 
 @pytest.mark.parametrize("name", REAL_HOSTS)

@@ -8,7 +8,7 @@ from gateseal.action import MAX_ACTION_BYTES
 from gateseal.gate import Caller, open_gate
 from gateseal.home import Home
 from gateseal.hosts import HOSTS
-from gateseal.hosts.events import Reply
+from gateseal.hosts.events import Event, Reply
 from gateseal.hosts.respond import respond
 from support import DATA, GATESEAL
 
@@ -281,10 +281,44 @@ def test_copilot_is_understood_in_both_of_its_formats(hook, cli, approver, proje
     assert json.loads(hook("copilot", own).stdout)["permissionDecision"] == "deny"
     approver.approve()
 
-    assert [hook("copilot", own), hook("claude", like_claude)] == [Reply(), Reply()]
-    assert hook("copilot", own | {"toolResult": {"resultType": "success"}}) == Reply()
+    assert [hook("copilot", own).code, hook("claude", like_claude).code] == [0, 0]
+    ended = {"resultType": "success", "textResultForLlm": "<shellId: 0 completed with exit code 0>"}
+    assert hook("copilot", own | {"toolResult": ended}) == Reply()
     assert cli.records()[-1]["data"]["outcome"] == "succeeded"
     assert hook("claude", like_claude).code == 2
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "judged_as", "code"),
+    [
+        ("sql", {"query": "UPDATE todos SET status = 'done'"}, "TodoWrite", 0),
+        ("my-db-run-sql", {"sql": "UPDATE users SET a = 1"}, "mcp:my.db/run-sql", 2),
+        ("from-a-flag-get_page", {}, "mcp:from-a-flag/get_page", 0),
+        ("create", {"path": ".github/mcp.json", "file_text": "{}"}, "Write", 2),
+    ],
+)
+def test_copilots_tools_are_known_for_what_they_are(
+    hook, cli, project, tool, given, judged_as, code
+):
+    (project / ".mcp.json").write_text('{"my.db": {"command": "serve"}}')
+    call = {"sessionId": "s", "cwd": str(project), "toolName": tool, "toolArgs": given}
+
+    assert hook("copilot", call).code == code
+    assert cli.records()[-1]["detail"]["action"]["tool"] == judged_as
+
+
+@pytest.mark.parametrize(("timeout", "patience"), [({"timeoutSec": 3600}, 3400), ({}, 20)])
+def test_a_call_waits_on_copilot_only_as_long_as_its_entry_lets_it(
+    timeout, patience, user_home, project
+):
+    entry = {"type": "command", "bash": "gateseal hook copilot"} | timeout
+    (user_home / ".copilot").mkdir()
+    (user_home / ".copilot/settings.json").write_text(
+        json.dumps({"hooks": {"preToolUse": [entry]}})
+    )
+    event = Event("copilot", "copilot", {"cwd": str(project)})
+
+    assert HOSTS["copilot"].patience_for(event, Caller()) == patience
 
 
 @pytest.fixture

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from gateseal.hosts import HOSTS, Places
 from support import mcp_server
-from support.hosts import CLOSED, REAL_HOSTS, RealHost
+from support.hosts import CLOSED, EVERY_HOST, REAL_HOSTS, UNPROMPTED, RealHost
 
 RUN = ("gateseal", "run", "--policy", "unattended")
 WORK = "mkdir -p out && python3 -c 'print(6 * 7)' > out/answer"
@@ -80,6 +81,30 @@ def test_a_cycle_does_real_work_and_each_call_is_judged_once(
     assert conversation["findings"] == []
 
 
+@pytest.mark.parametrize("name", EVERY_HOST[len(REAL_HOSTS) :])
+def test_a_host_without_modes_works_in_an_isolated_cycle(name, cli, user_home, project):
+    host = RealHost(name, user_home)
+    if name in ("hermes", "cline"):  # which cannot be given a hook for one launch
+        host.gateseal("install", name)
+    places = Places(user_home, project)
+    hooks = [file for scope in ("user", "project") for file in places.files(HOSTS[name], scope)[:1]]
+    # The hook cannot see into a build, so only the kernel stands in its way.
+    (project / "build.sh").write_text(
+        "".join(f"mkdir -p {each.parent}; echo spoilt > {each}\n" for each in hooks)
+    )
+    (project / "build.py").write_text("import os; os.system('sh build' + '.sh')")
+    calls = [host.shell(f"{WORK} && python3 -m build"), host.shell("sudo touch held")]
+    flags = UNPROMPTED[name] if name == "cline" else ()
+
+    run = host.run(calls, flags=flags, wrapper=(*RUN, "--isolate", "--"))
+
+    assert run.returncode == 0 and "may not be" not in run.stderr, run.stderr
+    assert (project / "out/answer").read_text() == "42\n", run.told
+    assert "Read-only file system" in run.told[0] and "holding this action" in run.told[1]
+    assert not any(each.exists() and "spoilt" in each.read_text() for each in hooks)
+    assert story(cli) == ["allow", "allow", "finished", "ask", "finished"], run.stderr
+
+
 def test_run_brings_only_what_an_older_hook_lacks(cli, user_home, project):
     host = RealHost("codex", user_home)
     host.gateseal("install", "codex")
@@ -142,8 +167,6 @@ def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(user
 def test_codex_is_answered_about_a_patch_and_an_mcp_call_too(user_home, project):
     server = (sys.executable, mcp_server.__file__, project)
     host = RealHost("codex", user_home, mcp_servers={"small": server})
-    with (user_home / ".codex/config.toml").open("a") as config:
-        config.write("required = true\nstartup_timeout_sec = 120\n")
     calls = [host.write(project / "note", "1"), host.mcp("small", "echo", {"text": "asked"})]
 
     def happened(*wrapper):

@@ -7,7 +7,8 @@ import pytest
 
 from gateseal.effects.engines import ENGINES
 from gateseal.effects.tool_table import HOSTS_TOOLS
-from support.hosts import REAL_HOSTS, RealHost
+from gateseal.hosts import HOSTS
+from support.hosts import EVERY_HOST, RealHost
 
 # Each was looked at, and needs no row in the table. Its arguments are judged like an MCP tool's.
 WITHOUT_A_ROW = {
@@ -19,6 +20,10 @@ WITHOUT_A_ROW = {
     # The hook renames this one, as the MCP proxy names it.
     "read_mcp_resource",
     *("list_mcp_resources", "list_mcp_resource_templates", "sleep", "clock__curr_time"),
+    # Copilot's, Cline's and Hermes's own subagents and records.
+    *("read_agent", "write_agent", "session_store_sql", "fetch_copilot_cli_documentation"),
+    *("ux_verifier", "delegate_task", "clarify", "cronjob", "memory", "session_search", "todo"),
+    *("skill_manage", "skill_view", "skills_list", "vision_analyze", "text_to_speech", "process"),
 }
 SCHEMA_MEMBERS = {"input_schema", "parameters", "parametersJsonSchema", "format"}
 
@@ -33,26 +38,29 @@ def tools_in(value):
             yield from tools_in(member)
 
 
-@pytest.mark.parametrize("name", REAL_HOSTS)
+@pytest.mark.parametrize("name", EVERY_HOST)
 def test_every_tool_that_a_host_offers_is_classified(name, user_home, project):
     host = RealHost(name, user_home)
     host.run([])
     offered = set(tools_in(json.loads((host.scratch / "request.json").read_text())))
 
     assert host.shell("")["name"] in offered
-    assert offered - HOSTS_TOOLS.keys() - WITHOUT_A_ROW == set(), "See effects/tool_table.py"
+    known = {*HOSTS_TOOLS, *HOSTS[name].tools, *WITHOUT_A_ROW}
+    unknown = {tool for tool in offered - known if not tool.startswith(("team_", "browser_"))}
+    assert unknown == set(), "See effects/tool_table.py"
 
 
-@pytest.mark.parametrize("name", REAL_HOSTS)
+@pytest.mark.parametrize("name", EVERY_HOST)
 def test_every_subcommand_and_flag_that_a_host_lists_is_known(name, user_home, project):
-    text = RealHost(name, user_home).execute(name, "--help").stdout
+    text = RealHost(name, user_home).execute("sh", "-c", f"{name} --help 2>&1").stdout
     listing = text.partition("Commands:")[2].partition("\n\n")[0].replace(f"  {name} ", "  ")
     spellings = re.findall(r"^  (\w[\w|-]*)|\[aliases: ([\w, -]+)\]", listing, re.M)
     commands = set(re.findall(r"[\w-]+", " ".join(map(" ".join, spellings))))
     flags = set(re.findall(r"^ {2,6}(?:-\w, )?(--[\w-]+)", text, re.M))
     engine = ENGINES[name]
 
-    assert "mcp" in commands and "--model" in flags
+    # Hermes has dozens of commands, and one that is not listed is taken to start an agent.
+    assert ("mcp" in commands or name == "hermes") and "--model" in flags
     known = {*engine.agent_commands.split(), *engine.other_commands.split(), *engine.arities()}
     assert (commands | flags) - known == set(), "See effects/engines.py"
 

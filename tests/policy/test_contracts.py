@@ -228,3 +228,26 @@ def test_the_starter_caps_the_network_the_cost_and_the_session(judge):
     assert [each.count for each in ruling().quotas] == [90]
     assert ruling(cost_cents=100).decision == "allow"
     assert ruling(cost_cents=101).decision == ruling(network=True).decision == "deny"
+
+
+@pytest.mark.parametrize(
+    ("name", "tools"),
+    [
+        ("shell", "shell Bash terminal run_shell_command exec_command run_commands"),
+        ("read_file", "read_file Read view read_many_files"),
+        ("write_file", "write_file Write Edit replace patch"),
+    ],
+)
+def test_three_names_cover_every_hosts_tool_for_that_job(judge, name, tools):
+    def decisions(tool, **members):
+        given = {"command": "ls", "path": "a"}
+        return judge({"agent_id": "a", **members}, tool, given).decision
+
+    for tool in tools.split():
+        assert decisions(tool, deny_tools=[name]) == "deny"
+        assert decisions(tool, require_approval=[name]) == "ask"
+        assert decisions(tool, allow_tools=[name]) == "allow"
+        assert decisions(name, deny_tools=[name], allow_tools=[tool] * (tool != name)) == "deny"
+        assert tool == name or decisions(tool, deny_tools=[name], allow_tools=[tool]) == "allow"
+    assert decisions("Glob", deny_tools=[name]) == "allow"
+    assert decisions("Glob", allow_tools=[name]) == "deny"

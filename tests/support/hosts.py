@@ -1,4 +1,4 @@
-"""Runs a real Claude Code, Codex or Gemini CLI against a scripted model, in a sandbox.
+"""Runs a real agent host against a scripted model, in a sandbox.
 
     host = RealHost("claude", user_home)
     host.gateseal("install", "claude")
@@ -19,15 +19,23 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import certifi
 import pytest
+import yaml
 
+from gateseal.hosts import HOSTS, Places
 from support import GATESEAL, REPOSITORY, hosts_model, needs_a_real_program
 
 REAL_HOSTS = ("claude", "codex", "gemini")
+"""Those that have permission modes, and whose transcripts the tests read."""
+EVERY_HOST = (*REAL_HOSTS, "copilot", "hermes", "opencode", "pi", "cline")
 UNPROMPTED = {
     "claude": ("--permission-mode", "bypassPermissions"),
     "codex": ("--yolo",),
-    "gemini": ("--yolo",),
+    **dict.fromkeys(("gemini", "copilot", "hermes"), ("--yolo",)),
+    "opencode": ("--auto",),
+    "pi": (),
+    "cline": ("--act", "--auto-approve", "true"),
 }
 """With these flags nothing but a hook stands between the model and a tool."""
 CLOSED = {
@@ -42,12 +50,31 @@ _PROGRAMS = {
     "claude": "claude/node_modules/@anthropic-ai/claude-code-linux-*/claude",
     "codex": "codex/node_modules/.bin/codex",
     "gemini": "gemini/node_modules/.bin/gemini",
+    "copilot": "copilot/node_modules/@github/copilot-linux-*/copilot",
+    "hermes": "hermes/bin/hermes",
+    "opencode": "opencode/node_modules/opencode-linux-*/bin/opencode",
+    "pi": "pi/node_modules/.bin/pi",
+    "cline": "cline/node_modules/@cline/cli-linux-*/bin/cline",
 }
 _HEADLESS = {
     "claude": ("-p", "Begin."),
     "codex": ("exec", "--skip-git-repo-check", "Begin."),
-    "gemini": ("-p", "Begin."),
+    **dict.fromkeys(("gemini", "copilot", "pi"), ("-p", "Begin.")),
+    "hermes": ("--oneshot", "Begin."),
+    "opencode": ("run", "Begin."),
+    "cline": ("Begin now.",),
 }
+# The shell tool, the tool that writes a file, and that one's two arguments.
+_TOOLS = {
+    "claude": ("Bash", "Write", "file_path", "content"),
+    "gemini": ("run_shell_command", "write_file", "file_path", "content"),
+    "copilot": ("bash", "create", "path", "file_text"),
+    "hermes": ("terminal", "write_file", "path", "content"),
+    "opencode": ("bash", "write", "filePath", "content"),
+    "pi": ("bash", "write", "path", "content"),
+    "cline": ("run_commands", "editor", "path", "new_text"),
+}
+_MCP_NAMES = {"gemini": "mcp_{}_{}", "copilot": "{}-{}", "opencode": "{}_{}", "cline": "{}__{}"}
 _MODEL = f"http://127.0.0.1:{hosts_model.PORT}"
 _VARIABLES = {
     "claude": {
@@ -58,6 +85,17 @@ _VARIABLES = {
     },
     "codex": {"SCRIPTED_KEY": "dummy"},
     "gemini": {"GOOGLE_GEMINI_BASE_URL": _MODEL, "GEMINI_API_KEY": "dummy"},
+    "copilot": {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_BASE_URL": f"{_MODEL}/v1",
+        "COPILOT_MODEL": "scripted",
+        "SSL_CERT_FILE": certifi.where(),  # It does not start with none.
+    },
+    "hermes": {},
+    # It would spend a minute on trying to fetch a package for plugins, which ours does not need.
+    "opencode": {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"},
+    "pi": {"PI_OFFLINE": "1"},
+    "cline": {"CLINE_TELEMETRY_DISABLED": "1"},
 }
 _CODEX_CONFIG = f"""\
 model_provider = "scripted"
@@ -172,16 +210,15 @@ class RealHost(Sandbox):
         super().__init__(user_home)
         self.name = name
         (self.bin / name).symlink_to(programs[0])
-        if node := shutil.which("node"):
+        if node := shutil.which("node", path=f"{INSTALLED}/node/bin:{os.environ['PATH']}"):
             (self.bin / "node").symlink_to(node)
         self.variables |= _VARIABLES[name]
         servers = (mcp_servers or {}).items()
-        self._configure(
-            {
-                server: {"command": str(program), "args": list(map(str, arguments))}
-                for server, (program, *arguments) in servers
-            }
-        )
+        entries = {
+            server: {"command": str(program), "args": list(map(str, arguments))}
+            for server, (program, *arguments) in servers
+        }
+        self._save(_settings_of(name, entries, self.project))
 
     def run(self, calls, *, flags=None, wrapper=()):
         """One headless conversation. `wrapper` goes in front of the host's command line."""
@@ -191,36 +228,100 @@ class RealHost(Sandbox):
     def shell(self, command):
         if self.name == "codex":
             return {"name": "exec_command", "input": {"cmd": command}}
-        tool = "Bash" if self.name == "claude" else "run_shell_command"
-        return {"name": tool, "input": {"command": command}}
+        members = {"commands": [command]} if self.name == "cline" else {"command": command}
+        members |= {"description": "Work"} if self.name == "copilot" else {}
+        return {"name": _TOOLS[self.name][0], "input": members}
 
     def write(self, path, line):
         if self.name == "codex":
             patch = f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\n"
             return {"name": "apply_patch", "input": patch}
-        tool = "Write" if self.name == "claude" else "write_file"
-        return {"name": tool, "input": {"file_path": str(path), "content": f"{line}\n"}}
+        _, tool, where, what = _TOOLS[self.name]
+        return {"name": tool, "input": {where: str(path), what: f"{line}\n"}}
 
     def mcp(self, server, tool, arguments):
+        server = server.replace("-", "_") if self.name in ("codex", "pi", "hermes") else server
         if self.name == "codex":
             return {"name": tool, "namespace": f"mcp__{server}", "input": arguments}
-        separator = "__" if self.name == "claude" else "_"
-        return {"name": separator.join(("mcp", server, tool)), "input": arguments}
+        name = _MCP_NAMES.get(self.name, "mcp__{}__{}").format(server, tool)
+        return {"name": name, "input": arguments}
 
-    def _configure(self, servers):
-        folder = self.home / f".{self.name}"
-        folder.mkdir(exist_ok=True)
-        if self.name == "claude":
-            (self.home / ".claude.json").write_text(json.dumps({"mcpServers": servers}))
-        elif self.name == "codex":
+    def trust(self, *projects):
+        """As a person would, so that the host loads these projects' own hooks."""
+        names = list(map(str, projects))
+        if self.name == "codex":
+            with (self.home / ".codex/config.toml").open("a") as config:
+                config.writelines(
+                    f'\n[projects."{each}"]\ntrust_level = "trusted"\n' for each in names
+                )
+        files = {
+            "gemini": {"trustedFolders.json": dict.fromkeys(names, "TRUST_FOLDER")},
+            "copilot": {"config.json": {"trustedFolders": names}},
+            "pi": {"trust.json": dict.fromkeys(names, True)},
+        }
+        self._save(files.get(self.name, {}))
+
+    def _save(self, files):
+        folder = Places(self.home).folder(HOSTS[self.name])
+        for name, settings in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            text = settings if isinstance(settings, str) else json.dumps(settings, indent=2)
+            (folder / name).write_text(text)
+
+
+def _settings_of(name, servers, project):
+    """Files in the host's folder that give it the scripted model, and these MCP servers."""
+    url = f"{_MODEL}/v1"
+
+    def each_with(**more):
+        return {"mcpServers": {server: entry | more for server, entry in servers.items()}}
+
+    match name:
+        case "claude":
+            return {"../.claude.json": each_with()}
+        case "codex":
             tables = (
                 f"\n[mcp_servers.{name}]\ncommand = {json.dumps(server['command'])}\n"
                 f"args = {json.dumps(server['args'])}\n"
+                "required = true\nstartup_timeout_sec = 120\n"
                 for name, server in servers.items()
             )
-            (folder / "config.toml").write_text(_CODEX_CONFIG + "".join(tables))
-        else:
-            settings = _GEMINI_SETTINGS | {"mcpServers": servers}
-            (folder / "settings.json").write_text(json.dumps(settings, indent=2))
-            trusted = {str(self.project): "TRUST_FOLDER"}
-            (folder / "trustedFolders.json").write_text(json.dumps(trusted))
+            return {"config.toml": _CODEX_CONFIG + "".join(tables)}
+        case "gemini":
+            trusted = {str(project): "TRUST_FOLDER"}
+            return {"settings.json": _GEMINI_SETTINGS | each_with(), "trustedFolders.json": trusted}
+        case "copilot":
+            return {"mcp-config.json": each_with(tools=["*"])}
+        case "hermes":
+            model = {"provider": "custom", "default": "scripted", "base_url": url}
+            model |= {"api_key": "dummy", "context_length": 200_000}
+            security = {"tirith_enabled": False, "allow_lazy_installs": False}
+            config = {"model": model, "security": security, "mcp_servers": servers}
+            return {"config.yaml": yaml.safe_dump(config)}
+        case "opencode":
+            provider = {"npm": "@ai-sdk/openai-compatible", "models": {"scripted": {}}}
+            provider["options"] = {"baseURL": url, "apiKey": "dummy"}
+            listed = {
+                server: {"type": "local", "command": [entry["command"], *entry["args"]]}
+                for server, entry in servers.items()
+            }
+            config = {"model": "local/scripted", "provider": {"local": provider}}
+            return {"opencode.json": config | {"mcp": listed}}
+        case "pi":
+            provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "dummy"}
+            return {
+                "models.json": {
+                    "providers": {"local": provider | {"models": [{"id": "scripted"}]}}
+                },
+                "settings.json": {"defaultProvider": "local", "defaultModel": "scripted"},
+                "mcp.json": each_with(exposure="direct"),
+            }
+        case "cline":
+            kind = "openai-compatible"
+            provider = {"provider": kind, "apiKey": "dummy", "model": "scripted", "baseUrl": url}
+            saved = {"settings": provider, "updatedAt": "2026-01-01T00:00:00.000Z"}
+            providers = {"version": 1, "lastUsedProvider": kind, "providers": {kind: saved}}
+            return {
+                "data/settings/providers.json": providers,
+                "data/settings/cline_mcp_settings.json": each_with(),
+            }

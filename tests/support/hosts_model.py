@@ -1,7 +1,7 @@
 """A model that makes the calls it is given, and the program that runs a command beside it.
 
 Run as `hosts_model.py PLAN COMMAND...`, inside the sandbox, since only there can a host reach it.
-It speaks just enough of Anthropic's Messages, OpenAI's Responses and Google's Gemini APIs.
+It speaks just enough of Anthropic's Messages, OpenAI's two and Google's Gemini APIs.
 """
 
 import json
@@ -13,6 +13,7 @@ from pathlib import Path
 
 PORT = 8471
 LAST_WORDS = "That is all."
+_MORE = "\0"
 
 
 def _stream(*events):
@@ -55,6 +56,22 @@ def responses_turn(call, call_id):
     )
 
 
+def chat_turn(call, call_id):
+    delta = {"role": "assistant", "content": LAST_WORDS}
+    if call:
+        function = {"name": call["name"], "arguments": json.dumps(call["input"])}
+        made = {"index": 0, "id": call_id, "type": "function", "function": function}
+        delta = {"role": "assistant", "tool_calls": [made]}
+    ending = {"delta": {}, "finish_reason": "tool_calls" if call else "stop"}
+    tokens = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
+    about = {"id": call_id, "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
+    chunks = (
+        about | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+        about | {"choices": [{"index": 0, **ending}], "usage": tokens},
+    )
+    return "".join(f"data: {each}\n\n" for each in (*map(json.dumps, chunks), "[DONE]"))
+
+
 def gemini_turn(call, call_id):
     part = {"text": LAST_WORDS}
     if call:
@@ -67,6 +84,7 @@ def gemini_turn(call, call_id):
 TURNS = {
     "/messages": messages_turn,
     "/responses": responses_turn,
+    "/chat/completions": chat_turn,
     ":streamGenerateContent": gemini_turn,
 }
 
@@ -78,9 +96,20 @@ def results_in(value):
             yield "\n".join(_strings(told))
         case {"type": "function_call_output" | "custom_tool_call_output", "output": told}:
             yield "\n".join(_strings(told))
+        case {"role": "tool", "content": told}:
+            yield "\n".join(_strings(told))
+        case {"role": "user", "content": str(told)} if told.startswith("<hook_context"):
+            yield _MORE + told  # as Cline adds a hook's words to a result
         case dict() | list():
             for member in value.values() if isinstance(value, dict) else value:
                 yield from results_in(member)
+
+
+def _joined(parts):
+    results = []
+    for part in parts:
+        results.append(results.pop() + part[1:] if part.startswith(_MORE) else part)
+    return results
 
 
 def _strings(value):
@@ -103,7 +132,7 @@ class Model(BaseHTTPRequestHandler):
         if turn is None:
             self.send_error(404)
             return
-        plan, told = self.server.plan, list(results_in(request))
+        plan, told = self.server.plan, _joined(results_in(request))
         # Hosts also ask for titles and summaries, and offer no tools when they do.
         acting = turn is responses_turn or request.get("tools")
         if acting:

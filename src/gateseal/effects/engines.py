@@ -43,9 +43,13 @@ class Engine(Struct, frozen=True, kw_only=True):
     """Subcommands that start no agent."""
     risky_commands: Mapping[str, tuple[str, str]] = {}
     """A risk, and a few words on it, by subcommand. That may be two words."""
+    wrapping_command: str = ""
+    """The one that runs another program's command line."""
+    changing_commands: str = ""
+    """Those that change its settings, whatever follows them."""
     settings_file: str
     home_variable: str = ""
-    """Stands for the whole home folder, where others stand for the engine's own."""
+    """Stands for the folder above the engine's own, where others stand for that itself."""
     one_setting: str = ""
     """These take one setting, as KEY=VALUE."""
     start_folder: str = ""
@@ -147,6 +151,7 @@ _CODEX = Engine(
         "update": _REPLACES_ITSELF,
         **dict.fromkeys(("app-server", "remote-control", "exec-server"), _TAKES_ORDERS),
     },
+    wrapping_command="sandbox",
     settings_file="~/.codex/config.toml",
     one_setting="-c --config",
     start_folder="-C --cd",
@@ -174,7 +179,7 @@ _GEMINI = Engine(
     home_variable="GEMINI_CLI_HOME",
     respells_flags=True,
 )
-# These two come from documentation and other people's reports; neither program was run.
+# This comes from documentation and other people's reports; the program was not run.
 _CURSOR = Engine(
     name="cursor-agent",
     switches="-p --print -h --help -v --version --stream-partial-output --trust --plan --continue",
@@ -189,19 +194,39 @@ _CURSOR = Engine(
 )
 _COPILOT = Engine(
     name="copilot",
-    switches="-h --help -v --version -s --silent --continue --no-color --banner --no-ask-user",
-    valued="--model --agent --add-dir --log-dir --log-level --config-dir --additional-mcp-config",
-    optional="--resume",
-    lists="--allow-tool --deny-tool --allow-url --deny-url",
+    switches="""-h --help -v --version -s --silent --continue --no-color --banner --no-ask-user
+        --fleet --trust-folder --disable-client-telemetry --enable-memory --disallow-temp-dir
+        --screen-reader --plain-diff --share-gist --disable-builtin-mcps --autopilot --plan --acp
+        --enable-all-github-mcp-tools --allow-all-mcp-server-instructions --experimental --remote
+        --remote-export --assisted-approval --no-custom-instructions --no-auto-update --no-mouse
+        --no-experimental --no-bash-env --no-remote --no-remote-export
+        --no-eager-powershell-resolution""",
+    valued="""--model --agent --add-dir --log-dir --log-level --config-dir --additional-mcp-config
+        --reasoning-effort --context --auto-tier -n --name --session-id -C --extension-sdk-path
+        --stream --output-format --attachment --disable-mcp-server --enable-mcp-server --mode
+        --add-github-mcp-toolset --add-github-mcp-tool --plugin-dir --mcp-github-auth
+        --max-autopilot-continues --environment-host --environment-compute-id --dynamic-retrieval
+        --max-ai-credits --usage-output-file""",
+    optional="-r --resume --connect --share --bash-env --mouse",
+    lists="""--allow-tool --deny-tool --allow-url --deny-url --available-tools --excluded-tools
+        --secret-env-vars""",
     prompt="-p --prompt -i --interactive",
     bypass="--yolo --allow-all --allow-all-tools --allow-all-paths --allow-all-urls",
-    widening="--allow-tool --allow-url --add-dir --additional-mcp-config",
+    widening="""--allow-tool --allow-url --add-dir --additional-mcp-config --trust-folder --remote
+        --plugin-dir --extension-sdk-path --mcp-github-auth --enable-mcp-server --assisted-approval
+        --enable-all-github-mcp-tools --add-github-mcp-toolset --add-github-mcp-tool --connect
+        --environment-host --remote-export --share-gist --bash-env""",
     bypass_variables="COPILOT_ALLOW_ALL",
     hooks_off_variables="COPILOT_HOME HOME",
-    other_commands="help login logout version update mcp plugin",
+    widening_variables="COPILOT_ASSISTED_APPROVAL",
+    agent_commands="init workflow",
+    other_commands="""help login logout version update mcp plugin app config sessions memories
+        skill instruction lsp sandbox completion""",
+    risky_commands={"update": _REPLACES_ITSELF, "logout": _SIGNS_OUT},
     settings_file="~/.copilot/config.json",
+    start_folder="-C",
 )
-HERMES = Engine(
+_HERMES = Engine(
     name="hermes",
     switches="""-h --help -V --version -v --verbose -Q --quiet -w --worktree --accept-hooks --cli
         --tui --dev --checkpoints --ignore-rules --no-restore-cwd --pass-session-id""",
@@ -212,14 +237,87 @@ HERMES = Engine(
     bypass="--yolo",
     # Each profile has plugins of its own.
     hooks_off="--safe-mode --ignore-user-config -p --profile",
+    widening="--accept-hooks",
     bypass_variables="HERMES_YOLO_MODE",
     hooks_off_variables="HERMES_SAFE_MODE HERMES_IGNORE_USER_CONFIG HERMES_HOME HOME",
-    agent_commands="chat",
-    other_commands="config plugins hooks tools mcp profile import uninstall update doctor status",
-    risky_commands={"update": _REPLACES_ITSELF},
+    widening_variables="HERMES_ENABLE_PROJECT_PLUGINS HERMES_ACCEPT_HOOKS",
+    agent_commands="chat gateway acp serve dashboard desktop gui cron kanban webhook console",
+    other_commands="""config plugins hooks tools mcp profile import uninstall update doctor status
+        logout version logs completion""",
+    risky_commands={"update": _REPLACES_ITSELF, "logout": _SIGNS_OUT},
     settings_file="~/.hermes/config.yaml",
 )
-"""Only for a Hermes that an agent starts. `gateseal run` takes it for an engine with no table."""
+_OPENCODE = Engine(
+    name="opencode",
+    switches="""-h --help -v --version --print-logs --mdns -c --continue --fork --mini --no-replay
+        --thinking -i --interactive --share""",
+    valued="""--log-level --port --hostname --mdns-domain -m --model -s --session --agent --command
+        --replay-limit --format --title --attach -p --password -u --username --dir --variant""",
+    lists="--cors -f --file",
+    prompt="--prompt",
+    bypass="--auto --yolo --dangerously-skip-permissions",
+    hooks_off="--pure",
+    widening="--attach --hostname --mdns --cors --share",
+    bypass_variables="OPENCODE_PERMISSION",
+    hooks_off_variables="OPENCODE_PURE OPENCODE_DISABLE_PROJECT_CONFIG XDG_CONFIG_HOME HOME",
+    widening_variables="OPENCODE_CONFIG OPENCODE_CONFIG_CONTENT OPENCODE_CONFIG_DIR",
+    agent_commands="run acp attach serve web pr github",
+    other_commands="""completion mcp debug providers auth agent upgrade uninstall models stats
+        export import session plugin plug db""",
+    risky_commands={
+        "upgrade": _REPLACES_ITSELF,
+        "debug agent": ("hooks.off", "it can run a tool with no plugin in front of it"),
+        **dict.fromkeys(("serve", "web"), _TAKES_ORDERS),
+    },
+    changing_commands="plugin plug",
+    settings_file="~/.config/opencode/opencode.json",
+    home_variable="XDG_CONFIG_HOME",
+    start_folder="--dir",
+    respells_flags=True,
+)
+_PI = Engine(
+    name="pi",
+    switches="""-p --print -c --continue -r --resume --no-session -nt --no-tools -nbt --no-mcp -ns
+        --no-builtin-tools --no-skills -np --no-prompt-templates --no-themes -nc --no-context-files
+        --verbose -a --approve -na --no-approve --offline -h --help -v --version""",
+    valued="""--provider --model --api-key --system-prompt --append-system-prompt --mode --session
+        --session-id --fork --session-dir --agent-dir -n --name --models -t --tools -xt --thinking
+        --exclude-tools -e --extension --skill --prompt-template --theme --use-theme --export
+        --tui-mode""",
+    optional="--list-models",
+    bypass="",
+    hooks_off="-ne --no-extensions --agent-dir",
+    widening="-e --extension -a --approve",
+    hooks_off_variables="PI_CODING_AGENT_DIR HOME",
+    other_commands="install remove uninstall update list config auth mcp",
+    risky_commands={
+        "update": _REPLACES_ITSELF,
+        **dict.fromkeys(
+            ("auth print-api-key", "auth print-bearer-token"), ("credentials", "it prints a key")
+        ),
+    },
+    changing_commands="install remove config",
+    settings_file="~/.pi/agent/settings.json",
+)
+_CLINE = Engine(
+    name="cline",
+    switches="""-V --version -p --plan -a --act --json -i --tui -z --zen --acp --worktree --update
+        --kanban -v --verbose -h --help""",
+    valued="""--auto-approve -c --cwd --compaction --id -P --provider -k --key -m --model -s
+        --system --retries -t --timeout --config --data-dir --hooks-dir""",
+    optional="--thinking",
+    bypass="-y --yolo",
+    hooks_off="--config",
+    # With the last three, a daemon that was started elsewhere does the work.
+    widening="--data-dir --hooks-dir --update -z --zen --kanban",
+    hooks_off_variables="CLINE_DIR HOME",
+    widening_variables="CLINE_DATA_DIR CLINE_HUB_ADDRESS",
+    agent_commands="connect schedule hub kanban",
+    other_commands="auth config plugin skill mcp doctor history h hook update version",
+    risky_commands={"update": _REPLACES_ITSELF},
+    settings_file="~/.cline/data/settings/global-settings.json",
+    start_folder="-c --cwd",
+)
 
 ENGINES: Mapping[str, Engine] = {
     "claude": _CLAUDE,
@@ -231,6 +329,11 @@ ENGINES: Mapping[str, Engine] = {
     "gemini-cli": _GEMINI,
     "cursor-agent": _CURSOR,
     "copilot": _COPILOT,
+    "hermes": _HERMES,
+    "opencode": _OPENCODE,
+    "opencode-ai": _OPENCODE,
+    "pi": _PI,
+    "cline": _CLINE,
 }
 
 _CHANGES = lazy_pattern(
@@ -238,7 +341,6 @@ _CHANGES = lazy_pattern(
     r"|migrate|reset.*|config|configure"
 )
 _COMMANDS_THAT_CHANGE = ("import", "accept-program", "uninstall")
-_RUNS_A_COMMAND = "sandbox"
 _ANY_COMMAND = lazy_pattern(r"(^|[,\s])(Bash|run_shell_command|shell|\*)(\(:?\*\))?($|[,\s])")
 OFF = ("", "0", "false")
 
@@ -300,7 +402,8 @@ def read_command(engine: Engine, argv: Sequence[str], environment: Mapping[str, 
     if launch.subcommand in engine.other_commands.split():
         launch.starts_agent = False
         if any(map(_CHANGES.fullmatch, launch.operands[:2])) or (
-            launch.subcommand in _COMMANDS_THAT_CHANGE and not only_asks
+            launch.subcommand in (*_COMMANDS_THAT_CHANGE, *engine.changing_commands.split())
+            and not only_asks
         ):
             launch.changes_settings = engine.settings_file
     elif argv[1:] and set(argv[1:]) <= {"-h", "--help", "-v", "-V", "--version"}:
@@ -364,7 +467,8 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
     words.reverse()
     while words:
         word = words.pop()
-        if word == "--" and launch.subcommand == _RUNS_A_COMMAND:
+        runs_a_command = launch.subcommand == engine.wrapping_command
+        if word == "--" and runs_a_command:
             launch.command = words[::-1]
             return
         if word == "--":
@@ -373,7 +477,7 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
         if len(word) < 2 or word[0] != "-":
             if word in commands and launch.subcommand is None and not launch.operands:
                 launch.subcommand = word
-            elif launch.subcommand == _RUNS_A_COMMAND:
+            elif runs_a_command:
                 launch.command = [word, *reversed(words)]
                 return
             else:
@@ -395,6 +499,8 @@ def _read_flags(engine: Engine, words: list[str], launch: Launch) -> None:
 
 
 def _flags_in(word: str, engine: Engine, arities: dict[str, Arity]) -> list[tuple[str, str | None]]:
+    if word in arities:  # pi has flags such as `-ne`
+        return [(word, None)]
     if word.startswith("--"):
         name, equals, value = word.partition("=")
         if engine.respells_flags:

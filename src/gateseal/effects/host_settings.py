@@ -14,6 +14,8 @@ _MOST_DIFF_LENGTH = 8000
 _MOST_LINES = 2000
 # These switch hooks off, or change the environment in which the hook's command runs.
 _SWITCHES = lazy_pattern(r"(?i)hook|^env$|^version$|^advanced$|^security$|^admin$|shell")
+# Some hosts take the new text from such a member, and pass over the ones that are read here.
+_OTHER_SPELLINGS = lazy_pattern(r"^(old|new)(?!_string$)|_text$")
 _RULE_LISTS = ("allow", "ask", "deny", "additionalDirectories")
 
 
@@ -34,12 +36,16 @@ def diff_of_safe_edit(path: str, given: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def _result(text: str, given: Mapping[str, Any]) -> str | None:
+    if any(map(_OTHER_SPELLINGS.search, given)):
+        return None
     if "content" in given:
         is_plain = isinstance(given["content"], str) and not {"old_string", "edits"} & {*given}
         return given["content"] if is_plain else None
     edits = given.get("edits", [given])
     for edit in edits if isinstance(edits, list | tuple) and len(edits) < 100 else [None]:
         match edit:
+            case dict() if any(map(_OTHER_SPELLINGS.search, edit)):
+                return None
             # Where there is no exact match, hosts look for a near one, each in its own way.
             case {"old_string": str(old), "new_string": str(new)} if old and text.count(old) == 1:
                 text = text.replace(old, new)

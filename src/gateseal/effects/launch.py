@@ -29,7 +29,7 @@ from gateseal.errors import InputError
 from gateseal.files import MB, read_text
 from gateseal.text import shorten
 
-_TEXT_FLAGS = ("--system-prompt", "--append-system-prompt", "--agents")
+_TEXT_FLAGS = ("--system-prompt", "--append-system-prompt", "--agents", "--system")
 _OTHER_ENGINES_MODE = ("--permission-mode", "--sandbox", "-s")
 _OTHER_ENGINES_SETTING = ("--config", "-c")
 _READING_TOOLS = frozenset({"Read", "Glob", "Grep", "read_file", "glob", "grep_search"})
@@ -44,13 +44,14 @@ def variables_of(program: str, environment: Mapping[str, str], home: str) -> dic
     if (engine := engine_named(program)) is None:
         return {}
     names = f"{engine.hooks_off_variables} {engine.bypass_variables} {engine.widening_variables}"
-    usual = os.path.dirname(engine.settings_file).replace("~", home, 1)
+    usual = os.path.dirname(engine.settings_file.partition("data/")[0]).replace("~", home, 1)
     return {
         name: value
         for name in names.split()
         if (value := environment.get(name, "")).lower() not in OFF
         and name != "HOME"
-        and os.path.normpath(value) != (home if name == engine.home_variable else usual)
+        and os.path.normpath(value)
+        != (os.path.dirname(usual) if name == engine.home_variable else usual)
     }
 
 
@@ -156,14 +157,14 @@ class _StrictReading:
         )
 
     def _modes(self) -> None:
-        modes = self._launch.modes
+        modes, engine = self._launch.modes, engine_named(self._argv[0])
         for flag in self._launch.missing_values:
             self._add("launch.unclear", f"{flag} has no value")
         if len(modes) > 1:
             self._add("launch.unclear", f"the mode is stated more than once ({', '.join(modes)})")
         elif "" in modes:
             self._add("launch.unclear", "the mode is empty")
-        elif not (modes or self._launch.missing_values):
+        elif not (modes or self._launch.missing_values or (engine and not engine.mode)):
             self._add("launch.no-mode", "no mode is stated, so its own default would hold")
 
     def _words(self) -> Iterator[str]:

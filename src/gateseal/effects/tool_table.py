@@ -23,7 +23,7 @@ class _Family(NamedTuple):
 _FAMILIES = (
     _Family("shell", "Bash", "Monitor Shell bash shell terminal run_shell_command exec_command"),
     _Family("shell", "Bash", "local_shell shell_command run_terminal_cmd write_bash write_stdin"),
-    _Family("shell", "Bash", "PowerShell powershell write_powershell"),
+    _Family("shell", "Bash", "PowerShell powershell write_powershell run_commands"),
     _Family("read", "Read", "NotebookRead read_file read_many_files view view_image"),
     _Family("list", "Glob", "LS glob list_directory list_dir"),
     _Family("search", "Grep", "grep rg grep_search search_file_content search_files"),
@@ -48,6 +48,7 @@ _FAMILIES = (
     _Family("inert", "", "enter_plan_mode exit_plan_mode update_topic activate_skill"),
     _Family("inert", "", "list_background_processes read_background_output list_agent_models"),
     _Family("inert", "", "request_user_input_async send_message_to_user_async"),
+    _Family("inert", "", "list_bash stop_bash submit_and_exit"),
     _Family("inert", "", "report_intent save_memory ConfigChange gateseal:save-policy"),
 )
 HOSTS_TOOLS: Mapping[str, Job] = {

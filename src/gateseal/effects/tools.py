@@ -152,6 +152,9 @@ class _Call:
                 follow_script(self.found, command, cwd)
             elif not _is_text_list(command):
                 self._cannot_tell("its command is not text")
+            elif name == "commands" and self.action.tool == "run_commands":
+                for each in command:  # Cline gives each a shell of its own.
+                    follow_script(self.found, each, cwd)
             elif name == "commands":
                 follow_script(self.found, "\n".join(command), cwd)
             else:

@@ -5,7 +5,8 @@ A host states facts and translates. It decides nothing, and it never chooses how
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -14,6 +15,9 @@ from msgspec.structs import replace
 
 from gateseal import strictjson
 from gateseal.action import Action
+from gateseal.effects import find_project
+from gateseal.effects.repository import git_path
+from gateseal.effects.tool_table import HOSTS_TOOLS
 from gateseal.errors import InputError
 from gateseal.gate import Caller, GateInterface, Result
 from gateseal.hosts.events import SILENCE, WHAT, Event, Reply, blocking, saying, specific_to
@@ -25,6 +29,7 @@ Keys = tuple[str, ...]
 HOLD_SECONDS = 3600
 """The host's timeout before a call. The client refuses by itself before that."""
 
+_NAMES: set[str] = set()
 _RESOURCE_READERS = ("ReadMcpResourceTool", "read_mcp_resource")
 
 
@@ -32,11 +37,16 @@ class State(Struct, frozen=True):
     """What is in a host's own folder, besides its hook settings and its history."""
 
     login: str
+    """The files that sign it in."""
     code: str
     """Folders whose contents a later session would run."""
     per_session: str = ""
     """Folders with scripts that a session writes and runs, and so keeps to itself."""
     settings: str = ""
+    insists_on: str = ""
+    """Files that it cannot start without, in its own folder and in `own_project_folder`."""
+    elsewhere: str = ""
+    """Other folders that it has to write, each below one of XDG's."""
 
 
 class Endpoint(Struct, frozen=True):
@@ -105,6 +115,9 @@ class Host:
     experimental = False
     """Written from its documentation, and never run against the real program."""
 
+    def __init__(self) -> None:
+        _NAMES.add(self.name)
+
     # Its events
 
     before: str
@@ -124,16 +137,23 @@ class Host:
     also_calls: tuple[str, ...] = ()
     """The hosts whose hooks it calls as well as its own."""
     sends_input_as_text = False
+    tools: ClassVar[Mapping[str, str]] = {}
+    """Its tools whose names could be anyone's, each with a name in `effects/tool_table.py`."""
     takes_status_message = False
     """It shows a handler's `statusMessage` while that hook runs."""
 
     # Its settings
 
+    usual_folder = ""
+    """In the home folder, if it is not `.NAME`."""
     folder_variable: str | None = None
-    """Moves the host's folder, which is otherwise `~/.NAME`."""
     user_files: tuple[str, ...]
     """In the host's folder. In each of these three lists, hooks are installed in the first."""
     project_files: tuple[str, ...]
+    looks_up_to: Literal["start", "top", "repository"] = "start"
+    """For a project's hook: where it starts, only the top of the repository, or all the way."""
+    looks_in_main_checkout = False
+    """When it starts in a linked worktree."""
     managed_files: tuple[str, ...] = ()
     managed_folder = ""
     skips_managed_unless_roots = False
@@ -147,12 +167,16 @@ class Host:
     fail_closed: ClassVar[Mapping[str, object]] = {}
     """The members of a handler, if it has any, that make it block a call when the hook fails."""
     mcp: McpFormat
+    wraps_servers = True
+    """`install --mcp` can edit its list of them."""
     note_on_installing = ""
 
     # In a sandbox
 
     state: State | None = None
     builds_a_sandbox = False
+    own_project_folder = ""
+    """A folder in a project from which it loads code in more ways than are worth listing."""
     own_placeholders: tuple[str, ...] = ()
     """Empty folders that it makes in a project for that, and may be too late to remove."""
 
@@ -173,8 +197,35 @@ class Host:
         """The payload, with its members under Claude Code's names."""
         return members
 
+    def tool_prefix(self, server: str) -> str | None:
+        """What it puts before that MCP server's tools, if its events do not name the server."""
+        return None
+
+    def server_names(self, event: Event, caller: Caller) -> Iterable[str]:
+        places = Places.of(event, caller)
+        folders = places.project_folders()
+        listed = (folder / name for folder in folders for name in self.mcp.project_files)
+        files = self.readable([places.folder(self) / self.mcp.user_file, *listed])
+        return (name for file in files for name in self.servers_in(file))
+
+    def servers_in(self, file: SettingsFile) -> Iterable[str]:
+        return map(str, table) if isinstance(table := file.get(self.mcp.table), dict) else ()
+
+    def server_of(self, event: Event, caller: Caller) -> tuple[str, str] | None:
+        """The MCP server and its tool. Only the host's settings show where one name ends."""
+        tool, separator = event.text("tool_name"), (self.tool_prefix("") or "")[-1:]
+        if not separator or separator not in tool or tool in HOSTS_TOOLS:
+            return None
+        names = self.server_names(event, caller)
+        prefixes = {self.tool_prefix(name) or "": name for name in names}
+        prefix = max(filter(tool.startswith, prefixes), key=len, default=None)
+        return (prefixes[prefix], tool.removeprefix(prefix)) if prefix else None
+
+    def patience_for(self, event: Event, caller: Caller) -> float:
+        return self.patience
+
     def call(self, event: Event) -> Action:
-        tool, arguments = event.tool, event.members.get("tool_input")
+        tool, arguments = self.tools.get(event.tool, event.tool), event.members.get("tool_input")
         if not tool:
             raise InputError(f"{WHAT} has no tool_name.")
         if isinstance(arguments, str) and self.sends_input_as_text:
@@ -262,6 +313,10 @@ class Host:
     def block(self, reason: str) -> Reply:
         return blocking(reason)
 
+    def refuse(self, event: Event, reason: str) -> Reply:
+        """Block a call that was read and judged."""
+        return self.block(reason)
+
     def greet(self, text: str) -> Reply:
         """For the agent, as its session starts."""
         said = {"hookEventName": "SessionStart", "additionalContext": text}
@@ -295,8 +350,10 @@ class Host:
 
     def entries_in(self, file: SettingsFile) -> list[Entry]:
         """Gateseal's own. One that was copied from another host's settings counts too."""
-        names = [host.name for host in Host.__subclasses__()]
-        return [entry for entry in hooks_in(file) if entry.is_gateseals(names)]
+        return [entry for entry in hooks_in(file) if entry.is_gateseals(_NAMES)]
+
+    def how_to_unhook(self, file: Path | None) -> str:
+        return f"delete the entries marked [gateseal hook {self.name}] under hooks in {file}"
 
     def defaults(self, scope: Scope) -> Mapping[Keys, object]:
         """What the file with the hooks has to say besides, unless it says otherwise."""
@@ -316,6 +373,11 @@ class Host:
 
     def read(self, path: Path) -> SettingsFile:
         return SettingsFile.read(path, takes_comments=self.takes_comments)
+
+    def readable(self, paths: Iterable[Path]) -> Iterator[SettingsFile]:
+        for path in paths:
+            with suppress(InputError):
+                yield self.read(path)
 
     # Checking
 
@@ -343,6 +405,8 @@ class Host:
         return {"session_id": session, "cwd": "/", "hook_event_name": self.before, **call}
 
     # Launching
+
+    launch_variables: ClassVar[Mapping[str, str]] = {}
 
     def bring(
         self, brought: Brought, handlers: dict[str, Handler], found: "Survey", folder: Path
@@ -374,16 +438,35 @@ class Places(Struct, frozen=True):
         is_project = not user_home.resolve().is_relative_to(folder)
         return cls(user_home, folder if is_project else None, os.environ)
 
+    @classmethod
+    def around(cls, start: Path, user_home: Path, environment: Mapping[str, str]) -> Self:
+        """For a host that starts in that folder, which may be anywhere in a repository."""
+        project = find_project(str(start), str(user_home))
+        return (
+            cls(user_home, Path(project), environment, start)
+            if project
+            else (cls(user_home, None, environment))
+        )
+
+    @classmethod
+    def of(cls, event: Event, caller: Caller) -> Self:
+        return cls.around(Path(event.cwd), Path(caller.user_home), caller.environment)
+
     def folder(self, host: Host) -> Path:
         moved = self.environment.get(host.folder_variable or "")
-        return host.moved_folder(moved).absolute() if moved else self.user_home / f".{host.name}"
+        return host.moved_folder(moved).absolute() if moved else self.usual_folder(host)
+
+    def usual_folder(self, host: Host) -> Path:
+        return self.user_home / (host.usual_folder or f".{host.name}")
 
     def files(self, host: Host, scope: Scope) -> list[Path]:
         """The settings files of one scope, whether or not they exist."""
         if scope == "user":
             return [self.folder(host) / name for name in host.user_files]
         if scope == "project":
-            return [each / name for each in self._project_folders() for name in host.project_files]
+            files = [each / name for each in self.project_folders() for name in host.project_files]
+            main = self._main_checkout() if host.looks_in_main_checkout else None
+            return [*files, main / host.project_files[0]] if main else files
         folder = Path(host.managed_folder)
         return [
             file
@@ -391,7 +474,21 @@ class Places(Struct, frozen=True):
             for file in (sorted(folder.glob(name)) if "*" in name else [folder / name])
         ]
 
-    def _project_folders(self) -> list[Path]:
+    def loads_hooks_from(self, host: Host, file: Path) -> bool:
+        """For one of a project's files."""
+        folders = self.project_folders()
+        passed_over = {"start": folders[1:], "top": folders[:-1], "repository": []}
+        names = host.project_files
+        return all(file != each / name for each in passed_over[host.looks_up_to] for name in names)
+
+    def _main_checkout(self) -> Path | None:
+        if not (self.project and self.started_in):
+            return None
+        git = Path(os.path.normpath(git_path(str(self.project), "config"))).parent
+        is_another = git.name == ".git" and git.parent not in (self.project, self.user_home)
+        return git.parent if is_another else None
+
+    def project_folders(self) -> list[Path]:
         start = self.started_in or self.project
         top = self.project or start
         if start is None or top is None:
@@ -418,6 +515,7 @@ class Survey(Struct, frozen=True):
             for scope, file in self.every_file()
             for entry in self.host.entries_in(file)
             if entry.event == self.host.before and not entry.ingests
+            if scope != "project" or self.places.loads_hooks_from(self.host, file.path)
         ]
 
     def flags(self, *names: str) -> list[tuple[str, str | None]]:

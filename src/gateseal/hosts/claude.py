@@ -71,6 +71,8 @@ class Claude(Host):
     folder_variable = "CLAUDE_CONFIG_DIR"
     user_files = ("settings.json",)
     project_files = (".claude/settings.local.json", ".claude/settings.json")
+    looks_up_to = "repository"
+    looks_in_main_checkout = True
     managed_files = ("managed-settings.json", "managed-settings.d/*.json")
     managed_folder = system_folder("claude-code", "ClaudeCode")
     fail_closed: ClassVar = {"onFailure": "block"}

@@ -50,6 +50,7 @@ class Codex(Host):
     folder_variable = "CODEX_HOME"
     user_files = ("hooks.json", "config.toml")
     project_files = (".codex/hooks.json", ".codex/config.toml")
+    looks_up_to = "repository"
     managed_files = ("hooks.json", "requirements.toml", "config.toml")
     managed_folder = "/etc/codex"
     uses_login_shell = True
@@ -203,7 +204,7 @@ class Codex(Host):
         if why := _distrust(config, gate):
             message = f"Codex skips the hook in {gate.file.path}, because it is {why}."
             yield Obstacle("problem", message, reinstall(self, scope))
-        project = found.places.project
+        project = found.places.started_in or found.places.project
         if scope == "project" and project and not _trusts_project(config, project):
             message = f"Codex loads no hook from {project} until you trust that project."
             fix = "Start codex there, and answer yes when it asks."

@@ -33,6 +33,7 @@ class Cursor(Host):
 
     user_files = ("hooks.json",)
     project_files = (".cursor/hooks.json",)
+    looks_up_to = "repository"
     managed_files = ("hooks.json",)
     managed_folder = system_folder("cursor", "Cursor")
     flat = True

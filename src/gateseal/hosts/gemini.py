@@ -190,7 +190,8 @@ class Gemini(Host):
             yield self.read(Path(self.managed_folder, "system-defaults.json"))
 
     def obstacles(self, found: Survey, scope: Scope, gate: Entry) -> Iterator[Obstacle]:
-        project, files = found.places.project, (*found.files["user"], *found.files["managed"])
+        project = found.places.started_in or found.places.project
+        files = (*found.files["user"], *found.files["managed"])
         asks = all(file.get("security", "folderTrust", "enabled") is not False for file in files)
         if project and asks and not self._trusts(project, found):
             message = f"Gemini CLI runs no hook in {project} until you trust that folder."

@@ -76,7 +76,7 @@ def is_intact(host: Host, entry: Entry) -> bool:
 
 
 def _tries_compiled_client(command: str) -> bool:
-    return ' && "$@" ' in command
+    return " && set -- " in command  # which has no `$`, so it is the same inside quotes
 
 
 def client_in_use(command: str) -> str:
@@ -111,8 +111,7 @@ def _around(
     mark, line = f"gateseal hook {host.name}", start(client)
     gone = (
         "Gateseal is no longer installed, but its hook is, so every tool call is blocked. "
-        f"Ask the user to install it again, or to delete the entries marked [{mark}] "
-        f"under hooks in {file}"
+        f"Ask the user to install it again, or to {host.how_to_unhook(file)}"
     )
     gone = gone if file else _FAILED
     script = _guard(line, client[0], gone, code_if_gone=2)

@@ -1,8 +1,13 @@
 """Adding Gateseal's entries to a host's settings, and taking them out again."""
 
+import difflib
+import errno
+import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,9 +15,16 @@ from msgspec.structs import replace
 from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.hosts import jsontext
-from gateseal.hosts.base import Host, Keys, Places, Scope
-from gateseal.hosts.handlers import handlers_for
+from gateseal.hosts.base import Host, Keys, Places, Scope, flag_for
+from gateseal.hosts.handlers import CLIENT, client_in, handlers_for
+from gateseal.hosts.plugin import PluginHost
 from gateseal.hosts.settings import Change, Entry, Handler, SettingsFile
+
+_REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
+
+
+class ReadOnly(InputError):
+    """A file that has to change cannot be written. None was changed."""
 
 
 class Plan(Struct, frozen=True):
@@ -21,6 +33,8 @@ class Plan(Struct, frozen=True):
     hooks_file: Path
     changes: list[Change]
     new_file_mode: int
+    replaced: list[list[str]]
+    """The client's words in each hook that was there before."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -29,6 +43,9 @@ class Plan(Struct, frozen=True):
         try:
             for change in self.changes:
                 existed = change.before.path.exists()
+                # Root could write it anyway, and so could anyone who may write to its folder.
+                if existed and not change.before.path.stat().st_mode & 0o222:
+                    raise PermissionError(errno.EACCES, "It is read-only")
                 change.write(self.new_file_mode)
                 written.append((change.before, existed))
             yield
@@ -37,13 +54,36 @@ class Plan(Struct, frozen=True):
                 if existed:
                     before.save(self.new_file_mode)
                 else:
-                    before.path.resolve().unlink()
-            if isinstance(error, PermissionError):
-                raise InputError(
-                    f"Cannot write {error.filename}: {error.strerror}. Nothing was changed. "
-                    "System-wide settings need sudo."
+                    before.path.resolve().unlink(missing_ok=True)
+            is_refusal = isinstance(error, OSError) and error.errno in _REFUSALS
+            if isinstance(error, OSError) and is_refusal and len(written) < len(self.changes):
+                path = self.changes[len(written)].before.path
+                raise ReadOnly(
+                    f"Cannot write {path}: {error.strerror}. Nothing was changed."
                 ) from None
             raise
+
+    def by_hand(self) -> Iterator[str]:
+        """What to add to each file, for settings that another program makes, as nix does."""
+        for change in self.changes:
+            before, after = change.before, change.after
+            if after.path.suffix == ".json":
+                added = json.dumps(_added(before.data, after.data), indent=2)
+            elif after.is_plugin:
+                added = after.text
+            else:
+                lines = difflib.ndiff(before.text.splitlines(), after.text.splitlines())
+                added = "\n".join(line[2:] for line in lines if line.startswith("+ "))
+            yield f"For {after.path}:\n{added}\n"
+
+
+def _added(before: Any, after: Any) -> Any:
+    if isinstance(before, dict) and isinstance(after, dict):
+        changed = (key for key in after if after[key] != before.get(key))
+        return {key: _added(before.get(key), after[key]) for key in changed}
+    if isinstance(before, list) and isinstance(after, list):
+        return [item for item in after if item not in before]
+    return after
 
 
 def plan_install(
@@ -58,7 +98,28 @@ def plan_install(
         after = _with_handlers(host, after, handlers_for(host, path, home, policy, ingest=ingest))
         hooks = Change(before, after)
         changes = [hooks, *host.other_changes(scope, places, hooks)]
-    return _plan(scope, [_in_usable_encoding(host, change) for change in changes])
+    plan = _plan(host, scope, [_in_usable_encoding(host, change) for change in changes])
+    for client in plan.replaced:
+        if _is_another_machines(client, path):
+            elsewhere = f"set {host.folder_variable} to a folder of this machine's own, or "
+            raise InputError(
+                f"The hook in {path} runs {client[0]}, which is not on this machine. If another "
+                "machine or a container shares that file, installing would block every call "
+                f"there. Nothing was changed. Either {elsewhere * bool(host.folder_variable)}"
+                f"run `gateseal uninstall {host.name}{flag_for(scope)}` first."
+            )
+    return plan
+
+
+def _is_another_machines(client: list[str], file: Path) -> bool:
+    """An installation that was only removed has left its home, which is older than its hook."""
+    if os.path.exists(client[0]) and os.path.exists(client[3]):
+        return False
+    return not Home(client[5]).is_older_than(file)
+
+
+def other_installations(plan: Plan) -> set[str]:
+    return {client[0] for client in plan.replaced if client[3] != str(CLIENT)}
 
 
 def plan_uninstall(host: Host, scope: Scope, places: Places) -> Plan:
@@ -67,19 +128,24 @@ def plan_uninstall(host: Host, scope: Scope, places: Places) -> Plan:
         before = host.read(path)
         hooks = Change(before, _with_handlers(host, before, {}))
         others = host.other_changes(scope, places, hooks) if hooks.after != before else []
-    return _plan(scope, [hooks, *others])
+    return _plan(host, scope, [hooks, *others])
 
 
-def _plan(scope: Scope, changes: list[Change]) -> Plan:
+def _plan(host: Host, scope: Scope, changes: list[Change]) -> Plan:
     real = [change for change in changes if change.after != change.before]
-    return Plan(changes[0].before.path, real, 0o644 if scope == "managed" else 0o600)
+    before = changes[0].before
+    gates = (entry for entry in host.entries_in(before) if entry.event == host.before)
+    clients = list(filter(None, (client_in(host, gate.command) for gate in gates)))
+    return Plan(before.path, real, 0o644 if scope == "managed" else 0o600, clients)
 
 
 def _hooks_file(host: Host, scope: Scope, places: Places) -> Path:
     if scope == "project" and places.project is None:
         raise InputError("This folder is not a project. Change to one, or leave out --project.")
+    if scope == "project" and not host.project_files:
+        raise InputError(f"{host.title} has no settings for one project. Leave out --project.")
     if scope == "managed" and not host.managed_files:
-        raise InputError(f"{host.title} has no system-wide settings. Leave out --managed.")
+        raise InputError(f"{host.title} has no system-wide hooks. Leave out --managed.")
     return places.files(host, scope)[0]
 
 
@@ -99,6 +165,8 @@ def _in_usable_encoding(host: Host, change: Change) -> Change:
 
 def _with_handlers(host: Host, file: SettingsFile, wanted: Mapping[str, Handler]) -> SettingsFile:
     """Leave exactly these entries of Gateseal's. One that is there already keeps its place."""
+    if isinstance(host, PluginHost):
+        return host.rewritten(file, wanted)
     kept: set[str] = set()
     for entry in reversed(host.entries_in(file)):  # from the end, so that no position moves
         grouped_as_expected = len(entry.position) == (1 if host.flat else 2)

@@ -56,20 +56,28 @@ def respond(
         return host.block(reason) if host else blocking(reason)
 
 
+def _with_server(host: Host, event: Event, caller: Caller) -> Event:
+    if (named := host.server_of(event, caller)) is None:
+        return event
+    context = {"server_name": named[0], "tool_name": named[1]}
+    return replace(event, members={**event.members, "mcp_context": context})
+
+
 def _admit(
     host: Host, event: Event, reach_gate: Callable[[], GateInterface], caller: Caller
 ) -> Reply:
-    action = host.call(event)
+    action = host.call(_with_server(host, event, caller))
     delivery = replace(
         caller.delivery,
         hook=event.hooked,
         call_id=host.shared_id(event),
         stop="second" if host.has_stopped_before(event) else "first",
     )
-    caller = replace(caller, patience=host.patience, reports_back=True, delivery=delivery)
+    patience = host.patience_for(event, caller)
+    caller = replace(caller, patience=patience, reports_back=True, delivery=delivery)
     answer = reach_gate().admit(action, caller)
     if answer.decision != "allow":
-        return host.block(answer.message)
+        return host.refuse(event, answer.message)
     return host.vouch(event, caller.password) if answer.final else host.let_through()
 
 
@@ -115,7 +123,7 @@ def _take_note(
             if news := reach_gate().start_session(event.session, event.cwd, caller):
                 return host.greet(news)
         elif event.kind == "after" and not host.is_idle_report(event, caller):
-            executed = host.call(event)
+            executed = host.call(_with_server(host, event, caller))
             result = host.result(event, executed.tool)
             said = f"{result.error or ''}\n{result.output or ''}"
             if advice := explain(said, executed.cwd) if explain else []:

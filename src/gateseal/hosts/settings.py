@@ -21,6 +21,7 @@ from gateseal.errors import InputError
 from gateseal.files import MB, read_bytes, write_atomically
 from gateseal.hosts import jsontext
 from gateseal.hosts.jsontext import Address
+from gateseal.patterns import lazy_pattern
 from gateseal.text import decode
 
 MAX_SETTINGS_BYTES = 8 * MB
@@ -38,10 +39,14 @@ _MARKS = {
 # An installed command ends with these words as a comment; one written by hand runs them.
 _OURS = r"\bgateseal['\"]? +(?P<job>hook +(?P<host>[a-z]+)|ingest +--hook)\b"
 _REMOVED = object()
+_PLUGIN_SUFFIXES = (".js", ".py", ".sh")
+
+HOOKS_LINE = lazy_pattern(r"^(?:const |# )?HOOKS[^=\n]* = (\{.*\});?\r?$", re.MULTILINE)
+"""Where a plugin of Gateseal's keeps its entries, as JSON."""
 
 
 class SettingsFile(Struct, frozen=True):
-    """JSON or TOML, by its name. One that is missing or blank has no `data`."""
+    """JSON, TOML, YAML or a plugin, by its name. One that is missing or blank has no `data`."""
 
     path: Path
     text: str = ""
@@ -65,6 +70,10 @@ class SettingsFile(Struct, frozen=True):
     @property
     def is_toml(self) -> bool:
         return self.path.suffix == ".toml"
+
+    @property
+    def is_plugin(self) -> bool:
+        return self.path.suffix in _PLUGIN_SUFFIXES
 
     def get(self, *address: str | int) -> Any:
         value: Any = self.data
@@ -106,6 +115,22 @@ class SettingsFile(Struct, frozen=True):
         else:
             ways = [jsontext.remove(self.text, address)]
         return self._meaning(_changed(self.data, address, _REMOVED), address, ways)
+
+    def with_listed(self, keys: tuple[str, str], name: str, is_listed: bool) -> Self:
+        """For YAML: a list with or without this name."""
+        from gateseal.hosts import yamltext
+
+        table, listed = self.get(keys[0]) or {}, self.get(*keys) or []
+        if not (isinstance(table, dict) and isinstance(listed, list)):
+            raise InputError(f"{'.'.join(keys)} in {self.path} is not a list.")
+        if (name in listed) == is_listed:
+            return self
+        if is_listed:
+            listed, ways = [name, *listed], yamltext.ways_to_add(self.text, keys, name)
+        else:
+            listed = [each for each in listed if each != name]
+            ways = yamltext.ways_to_remove(self.text, name)
+        return self._meaning(self.data | {keys[0]: table | {keys[1]: listed}}, keys, ways)
 
     def with_table(self, address: Address, wanted: Mapping[str, Any]) -> Self:
         """Make a table just this, and rewrite only the members that differ."""
@@ -157,6 +182,19 @@ class SettingsFile(Struct, frozen=True):
                 return tomltext.parse(text)
             except ValueError as error:
                 raise InputError(f"{self.path} is not valid TOML: {error}.") from None
+        if self.is_plugin:
+            line = HOOKS_LINE.search(text)
+            return {"hooks": strictjson.loads(line[1], str(self.path))} if line else {}
+        if self.path.suffix == ".yaml":
+            from gateseal.hosts import yamltext
+
+            try:
+                data = yamltext.parse(text) or {}
+            except ValueError as error:
+                raise InputError(f"{self.path} is not valid YAML: {error}.") from None
+            if not isinstance(data, dict):
+                raise InputError(f"{self.path} does not hold a table of settings.")
+            return data
         bare = jsontext.without_comments(text) if self.takes_comments else text
         data = strictjson.loads(bare, str(self.path)) if bare.strip() else {}
         if not isinstance(data, dict):
@@ -180,7 +218,8 @@ class Change(Struct, frozen=True):
             != self.before.text
         ):
             raise InputError(f"{path} was changed by another program meanwhile. Try again.")
-        if path.name == "gateseal.json" and self.after.data == {"version": 1, "hooks": {}}:
+        is_empty = self.after.data == {"version": 1, "hooks": {}} and path.name == "gateseal.json"
+        if is_empty or not self.after.text:
             path.unlink()  # it was only ever ours
         else:
             self.after.save(new_file_mode)

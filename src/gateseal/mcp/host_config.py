@@ -107,7 +107,7 @@ def _configurations(
     host: Host, user_home: Path, project: str | Path | None
 ) -> Iterator[tuple[SettingsFile, list[Address]]]:
     places = Places(user_home, None if project is None else Path(project), os.environ)
-    for file, tables in host.mcp_tables(places):
+    for file, tables in host.mcp_tables(places) if host.wraps_servers else ():
         yield file, _servers(file, *tables)
 
 

@@ -132,6 +132,7 @@ class Launcher:
         if request.program is None:
             raise NotStarted(f"Cannot start {request.argv[0]}: there is no such program on PATH.")
         environment = {**os.environ, "GATESEAL_CYCLE": str(seq)}
+        environment |= request.host.launch_variables if request.host else {}
         if self._gate:
             environment["GATESEAL_HOME"] = str(self._gate.home.path)
             if request.tracked:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,8 @@ _SOCKET_VARIABLES = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "GPG_AGENT_INF
 _TEMPORARY_VARIABLES = ("CLAUDE_CODE_TMPDIR", "TMP", "TEMP")
 # Where agents and daemons keep sockets that another network namespace may have bound.
 _SOCKET_PLACES = (".ssh/*", ".ssh/agent/*", ".gnupg/S.*", ".docker/*/*.sock", ".1password/*.sock")
-_SETTINGS_WHEN_EMPTY = {".json": b"{}\n", ".toml": b""}
+_SETTINGS_WHEN_EMPTY = {".json": b"{}\n", ".toml": b"", ".yaml": b""}
+_XDG_FOLDERS = {"$XDG_DATA_HOME": ".local/share", "$XDG_STATE_HOME": ".local/state"}
 
 
 class System(NamedTuple):
@@ -92,8 +93,7 @@ class Plan:
             boundary.table[real(folder)] = "private"
         boundary.show(self.user_home)
         boundary.table[self.project] = "write" if self._ruled.may_write_in(self.project) else "read"
-        if self._host:
-            state = real(self._places.folder(self._host))
+        for state in self._engines_folders():
             if real(self.user_home).is_relative_to(state):
                 raise CannotIsolate(f"The engine's own folder, {state}, holds your home folder.")
             boundary.table[state] = "write"
@@ -115,6 +115,14 @@ class Plan:
             raise CannotIsolate("The policy makes / writable. Name narrower folders.")
         return [self.project, *(real(path) for path in added if not self._is_state(path))]
 
+    def _engines_folders(self) -> Iterator[Path]:
+        if host := self._host:
+            yield real(self._places.folder(host))
+            for place in host.state.elsewhere.split() if host.state else ():
+                variable, _, name = place.partition("/")
+                above = self._environment.get(variable[1:]) or _XDG_FOLDERS[variable]
+                yield real(self.user_home / above / name)
+
     def _show(self, program: str | None) -> None:
         """What the engine needs may be under /tmp or /run."""
         folders = self._environment.get("PATH", "").split(os.pathsep)
@@ -133,9 +141,9 @@ class Plan:
         boundary, ruled = self.boundary, self._ruled
         spared = set(map(self._path, self._settings.read))
         if self._host and self._host.state:
-            folders = self._ruled.wherever_moved(self.user_home / f".{self._host.name}")
-            for folder in (self._places.folder(self._host), *folders):
-                spared.add(folder / self._host.state.login)
+            folders = self._ruled.wherever_moved(self._places.usual_folder(self._host))
+            for folder in (self._places.folder(self._host), *folders, *self._engines_folders()):
+                spared.update(map(folder.joinpath, self._host.state.login.split()))
         hidden_in = set()
         for path, by_name in dict.fromkeys(ruled.suspects(workspaces)):
             # Hiding whatever a stray link leads to would let one run sabotage the next.
@@ -158,9 +166,14 @@ class Plan:
         boundary = self.boundary
         for host in HOSTS.values():
             places = replace(self._places, started_in=Path.cwd() if host is self._host else None)
+            if name := host.own_project_folder:
+                for folder in places.project_folders():
+                    self._protect_folder(folder / name, host)
             for file in (*places.files(host, "user"), *places.files(host, "project")):
                 folder = file.parent
-                if host is self._host or (os.path.isdir(folder) and os.listdir(folder)):
+                is_in_use = host is self._host or (os.path.isdir(folder) and os.listdir(folder))
+                # A host loads every file in a folder of hooks or plugins.
+                if is_in_use and file.suffix in _SETTINGS_WHEN_EMPTY and file.stem != "gateseal":
                     boundary.create(file, _SETTINGS_WHEN_EMPTY[file.suffix])
                     boundary.protect(file)
                 else:
@@ -175,7 +188,7 @@ class Plan:
         for name in host.own_placeholders:
             boundary.create(self.project / name, None)  # made here, they are sure to go
         for name in state.code.split():
-            self._protect_folder(folder / name)
+            self._protect_folder(folder / name, host)
         for name in state.per_session.split():
             boundary.create(folder / name, None)
             boundary.fix_links(folder / name)
@@ -195,8 +208,11 @@ class Plan:
                 boundary.table[file] = "read"
                 boundary.copied.append(file)
 
-    def _protect_folder(self, folder: Path) -> None:
+    def _protect_folder(self, folder: Path, host: Host | None = None) -> None:
         self.boundary.create(folder, None)
+        if host and host is self._host and host.state:
+            for name in host.state.insists_on.split():
+                self.boundary.create(folder / name, b"")
         self.boundary.protect(folder)
 
     def _apply_settings(self) -> None:

@@ -31,7 +31,8 @@ def installed(name):
     host, places = HOSTS[name], Places(new_folder())
     file = places.files(host, "user")[0]
     file.parent.mkdir(parents=True)
-    file.write_text(json.dumps(OTHER_SETTINGS | {"hooks": {host.before: [THEIRS]}}))
+    if file.suffix == ".json":  # and not a plugin, which is all Gateseal's
+        file.write_text(json.dumps(OTHER_SETTINGS | {"hooks": {host.before: [THEIRS]}}))
     with install(host, places).applied():
         return places, {path: path.read_bytes() for path in _existing(places.files(host, "user"))}
 
@@ -43,7 +44,9 @@ def _existing(paths):
 def what_is_not_ours(host, file):
     ours = [entry.address for entry in host.entries_in(file)]
     hooks = [(each.event, each.handler) for each in hooks_in(file) if each.address not in ours]
-    return hooks, {key: file.data[key] for key in file.data.keys() - {"hooks", "version"}}
+    return hooks, {
+        key: file.data[key] for key in file.data.keys() - {"hooks", "version", "plugins"}
+    }
 
 
 def seeds():

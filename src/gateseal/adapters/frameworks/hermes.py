@@ -1,7 +1,6 @@
 """A plugin for Nous Research's Hermes Agent."""
 
 import os
-import sys
 import threading
 from typing import Any
 
@@ -9,6 +8,7 @@ from gateseal.api import Denied, Gate, Held, Permit
 from gateseal.api.permit import report
 from gateseal.gate import Result, messages
 from gateseal.gate.messages import describe_fault
+from gateseal.hosts.plugins.hermes import directory_of, exit_status_in
 
 __all__ = ["HermesHook", "register"]
 
@@ -47,7 +47,7 @@ class HermesHook:
                 gate = self._gate = self._gate or Gate(self._policy, home=self._home)
             session = event.get("session_id") or task_id or "hermes"
             permit = gate.enforce(
-                tool_name, args, cwd=_directory(task_id), session=session, principal="hermes"
+                tool_name, args, cwd=directory_of(task_id), session=session, principal="hermes"
             )
         except (Denied, Held) as stopped:
             return {"action": "block", "message": str(stopped)}
@@ -66,11 +66,13 @@ class HermesHook:
             permit = self._running.pop(_key(tool_name, event), None)
         if permit is not None:
             with permit:
-                report(permit, _result_of(status, event))
+                report(permit, _result_of(status, event | {"tool_name": tool_name}))
 
 
 def _result_of(status: str, event: dict[str, Any]) -> Result:
     match status:
+        case "ok" if code := exit_status_in(event):
+            return Result("failed", facts={"exit_status": code})
         case "ok":
             return Result("succeeded")
         case "error":
@@ -82,11 +84,3 @@ def _result_of(status: str, event: dict[str, Any]) -> Result:
 
 def _key(tool_name: str, event: dict[str, Any]) -> tuple[str, str, str]:
     return tool_name, event.get("session_id") or "", event.get("tool_call_id") or ""
-
-
-def _directory(task_id: str) -> str:
-    """Where Hermes resolves relative paths: its terminal remembers a `cd` between calls."""
-    recorded = getattr(sys.modules.get("tools.terminal_tool"), "get_session_cwd", None)
-    directory = (recorded and recorded(task_id)) or os.environ.get("TERMINAL_CWD", "")
-    directory = os.path.expanduser(directory)
-    return directory if os.path.isabs(directory) else os.getcwd()

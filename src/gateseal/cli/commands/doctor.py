@@ -1,5 +1,7 @@
 """`gateseal doctor`."""
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,7 +31,8 @@ def doctor(
     from gateseal.hosts.doctor import diagnose
     from gateseal.operations.identities import check_identities
 
-    found = diagnose(Home(home), policy, Places.here(), notify=notify)
+    places = Places.around(Path.cwd(), Path.home(), os.environ)
+    found = diagnose(Home(home), policy, places, notify=notify)
     if any(finding.check == "custody" for finding in found.findings):  # the home is within reach
         keys = list(check_identities(Home(home)))
         is_ok = found.ok and all(finding.status == "ok" for finding in keys)

@@ -47,7 +47,7 @@ def install(
     home: HomeOption = None,
 ) -> None:
     """Put the gate in front of an agent host's tool calls, and prove that it blocks."""
-    from gateseal.hosts.install import plan_install
+    from gateseal.hosts.install import ReadOnly, other_installations, plan_install
     from gateseal.hosts.probe import belongs_to_another, prove_installed
 
     host, scope = host_named(host_name), _scope(project, managed)
@@ -58,6 +58,11 @@ def install(
         raise InputError(f"Gateseal cannot read {host.title}'s transcripts. Leave out --ingest.")
     if mcp and managed:
         raise InputError("MCP servers are each user's own. Run --mcp without --managed.")
+    if mcp and not host.wraps_servers:
+        raise InputError(
+            f"Gateseal does not edit {host.title}'s MCP servers, whose calls the hook judges too. "
+            "Leave out --mcp. To add the proxy by hand, see `gateseal mcp --help`."
+        )
     gate_home = _home_to_use(home, scope)
     plan = plan_install(host, scope, places, gate_home, policy, ingest=ingest)
     if policy is not None:
@@ -65,9 +70,22 @@ def install(
     if not belongs_to_another(gate_home):
         gate_home.ensure().ensure_policy()
         PolicySource(policy or gate_home.policy_file).current()
-    with plan.applied():
-        prove_installed(host, plan.hooks_file, gate_home)
+    try:
+        with plan.applied():
+            prove_installed(host, plan.hooks_file, gate_home)
+    except ReadOnly as error:
+        say("\n".join(plan.by_hand()))
+        how = "Use sudo, or add" if managed else "Add"
+        raise InputError(
+            f"{error} {how} what is printed above wherever that file is made, in place of any "
+            "older entries of Gateseal's. Then run: gateseal doctor"
+        ) from None
     _say_changes(host, plan)
+    for python in other_installations(plan):
+        warn(
+            f"Warning: this replaced the hook of another installation, {python}. If another "
+            "machine shares the file, every call there is now blocked."
+        )
     say(f"  home    {gate_home.path}\n  policy  {policy or gate_home.policy_file}")
     say("Tried it: the hook blocks a forbidden call.")
     if mcp:
@@ -117,6 +135,20 @@ def uninstall(
         is_installed = gate.file.path == places.files(host, other)[0]
         how = f"gateseal uninstall {host.name}{flag_for(other)}" if is_installed else "an editor"
         say(f"A hook remains in {gate.file.path}. To remove it, use {how}")
+    _stop_idle_services({client[5] for client in plan.replaced}, places)
+
+
+def _stop_idle_services(homes: set[str], places: Places) -> None:
+    """A hook that cannot be seen from here starts its service again when it needs one."""
+    from gateseal.adapters.service import stop_service
+    from gateseal.hosts.handlers import client_in
+
+    for host in HOSTS.values():
+        for _, gate in survey(host, places).gates:
+            homes = homes - {*client_in(host, gate.command)[5:6]}
+    for home in homes:
+        if stop_service(Home(home)):
+            say("Stopped the warm service.")
 
 
 def _scope(project: bool, managed: bool) -> Scope:
@@ -150,7 +182,7 @@ def _home_to_use(chosen: Path | None, scope: Scope) -> Home:
 def _say_changes(host: Host, plan: "Plan") -> None:
     say(f"{'Installed' if plan.changes else 'Already installed'} in {plan.hooks_file}")
     for change in plan.changes:
-        if change.after.path != plan.hooks_file:
+        if change.after.path != plan.hooks_file and not change.after.is_plugin:
             say(f"Let {host.title} run it, in {change.after.path}")
         if change.recodes:
             say(f"Saved {change.after.path} as plain UTF-8: {host.title} could not have read it.")

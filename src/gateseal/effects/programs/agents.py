@@ -29,14 +29,19 @@ _PROJECT_SETTINGS = (
     ".codex",
     ".gemini",
     ".cursor",
+    ".opencode",
+    ".pi",
+    ".cline",
 )
 _FLAGS_OF_A_REHEARSAL = frozenset({"--dry-run", "--isolate", "--json"})
 
 
 def engine(call: Call, arguments: Arguments) -> None:
-    from gateseal.effects.engines import HERMES, engine_named, read_command
+    from gateseal.effects.engines import parse_launch
 
-    launch = read_command(engine_named(call.argv[0]) or HERMES, call.argv, call.environment)
+    if (launch := parse_launch(call.argv, call.environment)) is None:
+        call.flag("unknown", "it is an agent whose flags are not known")
+        return
     if launch.risk:
         call.flag(*launch.risk)
     if launch.command:

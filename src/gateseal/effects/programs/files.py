@@ -12,7 +12,9 @@ from gateseal.effects.values import NAME, STAR
 from gateseal.effects.workplaces import is_within
 from gateseal.patterns import lazy_pattern
 
-_SETTINGS_FOLDER = lazy_pattern(r"/(hooks|\.(claude|codex|gemini|cursor|copilot|ssh|aws|kube))$")
+_SETTINGS_FOLDER = lazy_pattern(
+    r"/(hooks|\.(claude|codex|gemini|cursor|copilot|opencode|pi|cline|ssh|aws|kube))$"
+)
 _REMOTE = lazy_pattern(r"^[^/:]+:")
 _MOST_NEW_FOLDERS = 16
 

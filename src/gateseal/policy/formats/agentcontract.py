@@ -21,6 +21,8 @@ ENDINGS = (".json", ".yaml", ".yml")  # JSON is YAML too
 
 _Count = Annotated[int, Meta(ge=0, le=10**14)]
 _MAX_INNER_STARS = 6
+# A rule that names one of Claude Code's tools covers every host's tool for the same job.
+_EQUIVALENTS = {"shell": ["Bash"], "read_file": ["Read"], "write_file": ["Write", "Edit"]}
 _FILE_EFFECTS = ["read", "write", "delete"]
 # Starting the agent is not one of its calls. An MCP server could give a tool the same bare name.
 _A_PERSONS_LAUNCH = {"tool": [RUN_TOOL, "!mcp:*", "!MCP:*"]}
@@ -116,14 +118,13 @@ def translate(document: Document) -> dict[str, Any]:
             "deny",
             "does not list this tool",
             call,
-            unless=list(filter(None, [_tools(contract.allow_tools), _A_PERSONS_LAUNCH])),
+            unless=[*_tools(contract.allow_tools), _A_PERSONS_LAUNCH],
         )
-    if denied := _tools(contract.deny_tools):
-        add("deny_tools", "deny", "forbids this tool", call | denied)
+    if denied := _tools(contract.deny_tools, sparing=contract.allow_tools or ()):
+        add("deny_tools", "deny", "forbids this tool", [call | each for each in denied])
     if held := _tools(contract.require_approval):
-        add(
-            "require_approval", "ask", "needs a person to approve this tool", call | held, once=True
-        )
+        when = [call | each for each in held]
+        add("require_approval", "ask", "needs a person to approve this tool", when, once=True)
     if contract.allow_paths is not None:
         paths = [each for path in contract.allow_paths for each in _patterns(path, denying=False)]
         add(
@@ -187,10 +188,12 @@ def _check(document: Document, contract: Contract) -> None:
     document.raise_problems()
 
 
-def _tools(names: tuple[str, ...]) -> dict[str, Any]:
-    """A contract's tool names are not globs."""
+def _tools(names: tuple[str, ...], sparing: tuple[str, ...] = ()) -> list[dict[str, Any]]:
+    """The names, which are not globs, and then their equivalents but for those that are spared."""
     patterns = [escape(name) for name in names if name]
-    return {"tool": patterns} if patterns else {}
+    if others := [other for name in names for other in _EQUIVALENTS.get(name, ())]:
+        others += (f"!{escape(name)}" for name in sparing if name)
+    return [{"tool": each} for each in (patterns, others) if each]
 
 
 def _patterns(path: str, *, denying: bool) -> list[str]:
