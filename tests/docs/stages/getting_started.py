@@ -27,9 +27,19 @@ def stage(reader):
         told = next(block.text for block in blocks if block.language == "text")
         reader.compare(send("PreToolUse", tool_use_id="first").stderr, told)
 
-    def try_again():
-        assert send("PreToolUse", tool_use_id="second").returncode == 0
-        send("PostToolUse", tool_use_id="second", tool_response={"stdout": ""})
+    def run(command):
+        call = {"tool_input": {"command": command}, "tool_use_id": command}
+        assert send("PreToolUse", **call).returncode == 0
+        subprocess.run(["sh", "-c", command], cwd=reader.project, check=True)
+        send("PostToolUse", **call, tool_response={"stdout": ""})
 
-    reader.before("gateseal pending", be_held)
-    reader.before("gateseal log", try_again)
+    def work():
+        run("touch .env")
+        run("echo DEBUG=1 >> .env")  # which only the waiver lets through
+        run("rm notes.md")
+
+    notes = reader.write("notes.md", "the only copy\n")
+    reader.before("gateseal approve", be_held)
+    reader.before("gateseal log", work)
+    yield
+    assert notes.read_text() == "the only copy\n"
