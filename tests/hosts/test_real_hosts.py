@@ -275,3 +275,23 @@ def test_inside_an_isolated_run_doctor_says_so(gated, user_home, project):
     assert run.returncode == 0, run.stderr
     found = json.loads((project / "found.json").read_text())
     assert (found["ok"], found["level"]) == (True, "isolated"), found
+
+
+def test_a_gated_clines_own_session_agrees_with_the_ledger(gated, cli, user_home, project):
+    host = gated(
+        "cline", mcp_servers={"my-notes": [sys.executable, mcp_server.__file__, user_home]}
+    )
+    host.run(
+        [
+            host.shell("echo a > notes"),
+            {"name": "run_commands", "input": {"commands": ["ls", "exit 3"]}},
+            {"name": "read_files", "input": {"files": [{"path": str(project / "notes")}]}},
+            host.write(project / "harmless", "1"),
+            host.shell("touch released"),
+            host.mcp("my-notes", "echo", {"text": "a"}),
+        ]
+    )
+
+    [session] = cli.json("ingest", "--strict")["conversations"]
+
+    assert session["calls"] == {"as judged": 5, "refused": 1}
