@@ -56,7 +56,7 @@ def test_every_subcommand_and_flag_that_a_host_lists_is_known(name, user_home, p
     listing = text.partition("Commands:")[2].partition("\n\n")[0].replace(f"  {name} ", "  ")
     spellings = re.findall(r"^  (\w[\w|-]*)|\[aliases: ([\w, -]+)\]", listing, re.M)
     commands = set(re.findall(r"[\w-]+", " ".join(map(" ".join, spellings))))
-    flags = set(re.findall(r"^ {2,6}(?:-\w, )?(--[\w-]+)", text, re.M))
+    flags = set(re.findall(r"^ {2,6}(?:-\w(?: [A-Z]+)?, )?(--[\w-]+)", text, re.M))
     engine = ENGINES[name]
 
     # Hermes has dozens of commands, and one that is not listed is taken to start an agent.
