@@ -101,7 +101,7 @@ def test_a_prompt_file_gives_the_prompt_its_hash(cli, engine, project):
 def test_a_tracked_file_is_sealed_and_only_a_change_between_cycles_is_noted(cli, engine, project):
     engine.does("open('state.md', 'a').write('x')")
     cycle = ("run", "--track", "state.md", "--", *engine.argv)
-    assert "changed" not in cli(*cycle).stderr + cli(*cycle).stderr
+    assert "has changed" not in cli(*cycle).stderr + cli(*cycle).stderr
     (project / "state.md").write_text("edited")
     assert "state.md has changed" in cli(*cycle).stderr
 
