@@ -2,7 +2,7 @@
 
 import io
 import json
-import re
+import shutil
 import subprocess
 import sys
 
@@ -185,13 +185,12 @@ def test_an_export_never_overwrites_the_home(cli, home):
 
 
 @pytest.mark.parametrize(
-    ("language", "command"),
-    [("python", [sys.executable, "verify.py"]), ("javascript", ["node", "verify.mjs"])],
+    ("program", "file"), [(sys.executable, "verify.py"), ("node", "verify.mjs")], ids=["py", "js"]
 )
-def test_the_verifiers_in_the_docs_agree_with_ours(home, records, project, language, command):
-    page = (REPOSITORY / "docs" / "ledger.md").read_text()
-    [program] = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
-    (project / command[1]).write_text(program)
+def test_the_verifiers_in_the_docs_agree_with_ours(home, records, project, program, file):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    command = [program, REPOSITORY / "docs" / "verifiers" / file]
 
     def run(records, key=home.first_key):
         export = save(project / "ledger.jsonl", records)

@@ -1,4 +1,4 @@
-"""Each test here stands in a row of docs/security.md. A command in one is judged, and never run."""
+"""Each test here shows a row of rows.toml. A command in one is judged, and never run."""
 
 import json
 
