@@ -19,12 +19,23 @@ def scratch_folder(home: Home) -> Iterator[Path]:
     with ExitStack() as in_use:
         # Under the parent's lock, or a new one could be taken for abandoned.
         with locks.acquire(parent, _LOCK_SECONDS):
-            for other in parent.iterdir():
-                with suppress(OSError):
-                    if abandoned := locks.claim(other, patience=0):
-                        with abandoned:
-                            shutil.rmtree(other)
+            _remove_abandoned(parent)
             folder = Path(tempfile.mkdtemp(dir=parent))
             in_use.enter_context(locks.acquire(folder, _LOCK_SECONDS))
         in_use.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
+
+
+def clear_abandoned(home: Home) -> None:
+    """It takes no room on the disk, as making a folder would."""
+    if (parent := home.path.resolve() / "scratch").is_dir():
+        with locks.acquire(parent, _LOCK_SECONDS):
+            _remove_abandoned(parent)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    for other in parent.iterdir():
+        with suppress(OSError):
+            if abandoned := locks.claim(other, patience=0):
+                with abandoned:
+                    shutil.rmtree(other)

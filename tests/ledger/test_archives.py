@@ -1,5 +1,6 @@
 """Old records moved out of the store, and all that has to go on working."""
 
+import errno
 import gzip
 import json
 import os
@@ -11,7 +12,7 @@ import pytest
 
 from gateseal import Gate, clock
 from gateseal.errors import HomeError
-from gateseal.evidence import archiving
+from gateseal.evidence import archiving, retention
 from gateseal.evidence.checkpoints import require_growth, sign_checkpoint
 from gateseal.home import Home
 from gateseal.ledger.checkpoints import Checkpoint
@@ -252,3 +253,76 @@ def test_reports_and_checks_work_over_an_archive_and_rest_on_the_verified_checkp
     ):
         cli(*command)
     assert "rest on the last verified checkpoint" in cli("doctor", expect=None).stdout
+
+
+def test_a_gap_record_that_no_check_reports_cannot_excuse_a_missing_detail(cli):
+    home = new_home(5)
+    with home.writer.entry() as entry:
+        entry._append("gap", {"why": "archive", "records": [], "details": [[2, 2]]})
+    with tampering(home) as database:
+        database.execute("DELETE FROM details WHERE seq = 2")
+    for how in ([], ["--quick"]):
+        assert "not a valid gap record" in cli("verify", *how, expect=1).stdout
+
+
+def test_no_command_writes_over_an_archive(cli):
+    new_home(5)
+    archive(cli)
+    only_copy = Path("old.gz").read_bytes()
+    for command in (["ledger", "backup", "--yes"], ["export", "--out"], ["checkpoint", "--out"]):
+        assert "only copy" in cli(*command, "old.gz", expect=2).stderr
+    assert Path("old.gz").read_bytes() == only_copy
+
+
+@pytest.mark.parametrize("filler", [b"\n", b'{"session":null}\n'])
+def test_an_archive_that_unpacks_to_filler_is_refused(cli, filler):
+    home = new_home(5)
+    archive(cli)
+    edit("old.gz", lambda lines: [*lines[:2], filler * 100_000, *lines[2:]])
+    assert "more lines" in cli("verify", "old.gz", "--key", home.first_key.did, expect=1).stdout
+
+
+def test_a_disk_that_fills_as_the_archive_is_ended_leaves_the_home_sound(cli, monkeypatch):
+    home, real = new_home(20), archiving.sync
+
+    def fill_up(descriptor):
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size - 20)
+        monkeypatch.setattr(archiving, "sync", real)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(archiving, "sync", fill_up)
+    told = cli("ledger", "archive", "--before", "0s", "--out", "old.gz", expect=2).stderr
+    assert cli.json("verify")["records"] == home.store.size() == 21
+    assert "still in the store" in told
+
+
+def test_erase_warns_of_a_missing_archive_that_shares_the_record_with_the_store(cli):
+    hold(Gate())
+    held = (home := Home()).store.size() - 1
+    grow(home, 5)
+    archive(cli)
+    Path("old.gz").rename("moved.gz")
+    assert "add --archive" in cli("erase", held).stderr
+
+
+def test_erase_warns_of_a_missing_archive_that_shares_the_record_with_another(cli, monkeypatch):
+    home = new_home(10)
+    with monkeypatch.context() as patch:
+        patch.setattr(home.store, "remove", lambda *_: None)
+        archiving.archive(home, 10, Path("first.gz"))
+    archiving.archive(home, 10, Path("second.gz"))
+    assert "add --archive" not in cli("erase", 4).stderr
+    Path("first.gz").rename("moved.gz")
+    assert "add --archive" in cli("erase", 5).stderr
+
+
+def test_a_damaged_archive_does_not_stop_the_retention_period(cli, monkeypatch):
+    home = new_home(400)
+    archive(cli)
+    grow(home, 1)
+    os.truncate("old.gz", os.path.getsize("old.gz") - 20)
+    home.policy_file.write_text('extends = "coding"\n[ledger]\ndetail_days = 7\n')
+    later = clock.now() + 10 * clock.DAY
+    monkeypatch.setattr(clock, "now", lambda: later)
+    retention.expire_details(home)
+    assert home.store.record(401).detail is None

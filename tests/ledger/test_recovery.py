@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,9 @@ import pytest
 from gateseal import Denied, Gate, locks
 from gateseal.approval.proof import approver_for
 from gateseal.approval.roster import RosterChange
-from gateseal.approver.enrolment import change_roster
+from gateseal.approver.enrolment import change_roster, sign_for
 from gateseal.errors import HomeError
+from gateseal.evidence import archiving, recovery
 from gateseal.home import Home
 from gateseal.keys import SigningKey
 from gateseal.ledger.records import Labels
@@ -25,6 +28,10 @@ from support.undo import Agent
 
 PUBLISH = ("Bash", {"command": "npm publish"})
 both_stores = pytest.mark.usefixtures("either_store")
+ONCE_A_DAY = (
+    'extends = "coding"\n[rules.few]\ndecision = "allow"\nwhen = { tool = "search" }\n'
+    'limit = "1/day"\n'
+)
 
 
 def lose_everything(home):
@@ -162,10 +169,7 @@ def test_a_waiver_ends_although_its_revocation_is_lost(cli, approver):
 @both_stores
 def test_open_tickets_and_used_limits_survive_a_loss_before_them(cli, approver):
     home = approver.home
-    home.policy_file.write_text(
-        'extends = "coding"\n[rules.few]\ndecision = "allow"\nwhen = { tool = "search" }\n'
-        'limit = "1/day"\n'
-    )
+    home.policy_file.write_text(ONCE_A_DAY)
     grow(home, 10)
     (gate := Gate()).enforce("search", {})
     ticket = hold(gate)
@@ -277,6 +281,130 @@ def test_a_repair_that_dies_while_it_swaps_the_files_can_be_run_again(cli):
     (aside := home.damaged_folder / ".unfinished").mkdir(parents=True)
     closed_file(home).rename(aside / "ledger.db")
     assert cli.json("ledger", "repair", "--yes")["lost"] == []
+
+
+@pytest.mark.parametrize("moved", [1, 2, 3])
+def test_a_repair_that_dies_after_any_move_loses_no_record_or_used_limit(cli, monkeypatch, moved):
+    home = new_home(10)
+    home.policy_file.write_text(ONCE_A_DAY)
+    # An earlier repair died at its very end.
+    (aside := home.damaged_folder / ".unfinished").mkdir(parents=True)
+    shutil.copy(closed_file(home), aside)
+    killed = "import os; from gateseal import Gate; Gate().enforce('search', {}); os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed], check=True)
+    moves, set_aside = [], recovery._set_aside
+
+    def dying(file, folder):
+        set_aside(file, folder)
+        moves.append(file)
+        if len(moves) == moved:
+            raise HomeError("killed")
+
+    with monkeypatch.context() as patch, pytest.raises(HomeError, match="killed"):
+        patch.setattr(recovery, "_set_aside", dying)
+        patch.setattr(type(home.store), "is_newer", lambda _: False)  # it would fold the WAL in
+        recovery.rebuild(Home())
+
+    assert cli.json("ledger", "repair", "--yes")["lost"] == []
+    with pytest.raises(Denied, match="used up"):
+        Gate().enforce("search", {})
+
+
+def test_an_older_store_does_not_give_back_a_limit_that_the_backup_shows_used(cli):
+    home = new_home(10)
+    home.policy_file.write_text(ONCE_A_DAY)
+    shutil.copy(closed_file(home), "copy")
+    Gate().enforce("search", {})
+    cli("ledger", "backup", "backup")
+    shutil.copy("copy", closed_file(home))
+    cli("ledger", "restore", "backup", "--yes")
+    with pytest.raises(Denied, match="used up"):
+        Gate().enforce("search", {})
+
+
+def test_a_repair_says_so_when_only_the_pinned_tools_are_lost(cli):
+    with tampering(new_home(5)) as database:
+        database.execute("DROP TABLE memos")
+    assert "pinned again" in cli("ledger", "repair", "--yes").stdout
+
+
+def test_a_signed_record_that_a_repair_leaves_out_is_not_passed_off_as_damage(cli):
+    home = new_home(5)
+    with home.writer.entry() as entry:
+        entry._append("decided", {"decision": "allow", "approved": 2, "proposal": "0" * 64})
+    grow(home, 2)
+    told = cli("ledger", "repair", "--yes").stdout
+    assert "signed 1 record (5)" in told and "never given" in told
+
+
+def test_a_repair_warns_if_the_removal_of_an_approver_may_be_lost(cli, approver):
+    home = approver.home
+    second = approver_for(SigningKey.generate().public)
+    for change in ("added", "removed"):
+        removal = sign_for(home, change, second, "second", approver.key)
+    grow(home, 2)
+    for has_second_copy in (True, False):
+        if not has_second_copy:
+            lines = home.essentials_file.read_bytes().splitlines(keepends=True)
+            lines[removal] = bytes(len(lines[removal]) - 1) + b"\n"
+            home.essentials_file.write_bytes(b"".join(lines))
+        with tampering(home := Home()) as database:
+            database.execute(f"DELETE FROM records WHERE seq IN ({removal}, {removal + 1})")
+        closed_file(home)
+        told = cli("ledger", "repair", "--yes").stdout
+        assert ("Check that list" in told) != has_second_copy
+
+
+def test_a_restore_says_that_it_leaves_out_the_records_of_a_missing_archive(cli):
+    new_home(10)
+    cli("ledger", "backup", "backup")
+    time.sleep(0.002)
+    cli("ledger", "archive", "--before", "0s", "--out", "old.gz")
+    assert cli.json("ledger", "restore", "backup", "--yes")["left_to_missing_archives"] == []
+    os.unlink("old.gz")
+    assert "9 records (1-9)" in cli("ledger", "restore", "backup", "--yes").stdout
+
+
+def test_a_backup_that_is_cut_short_or_newer_changes_nothing(cli):
+    new_home(300)
+    cli("ledger", "backup", "backup")
+    whole = Path("backup").read_bytes()
+    for reason, content in {
+        "cut short": whole[:-8192],
+        "newer Gateseal": whole[:60] + (99).to_bytes(4) + whole[64:],
+    }.items():
+        Path("backup").write_bytes(content)
+        assert reason in cli("ledger", "restore", "backup", "--yes", expect=2).stderr
+    assert len(cli.records()) == 300
+
+
+def test_a_restore_runs_no_query_that_a_backup_brings(cli):
+    home = new_home(5)
+    cli("ledger", "backup", "backup")
+    with closing(sqlite3.connect("backup")) as doctored:
+        doctored.executescript("DROP TABLE charges; CREATE VIEW charges AS SELECT 'a', 1, NULL")
+    lose_everything(home)
+    assert cli.json("ledger", "restore", "backup", "--yes")["working_state"] == "none"
+
+
+def test_a_repair_waits_for_an_archive_or_an_erasure(cli, monkeypatch):
+    home = new_home(5)
+    cli("ledger", "backup", "backup")
+    monkeypatch.setattr(archiving, "_LOCK_SECONDS", 0)
+    with archiving.rearranging(home):
+        assert "Wait for it" in cli("ledger", "restore", "backup", "--yes", expect=2).stderr
+
+
+def test_erase_always_names_the_damaged_files_and_clears_what_a_killed_repair_left(cli):
+    home = new_home(5)
+    with tampering(home) as database:
+        database.execute("DELETE FROM records WHERE seq = 3")
+    cli("ledger", "repair", "--yes")
+    (left := home.path / "scratch" / "killed").mkdir()
+    (left / "found.db").write_text("private-words")
+    for arguments in ([3], [2, "--json"]):
+        assert str(home.damaged_folder) in cli("erase", *arguments).stderr
+    assert not left.exists()
 
 
 def test_undo_needs_force_once_the_record_of_the_change_is_lost(cli, project):

@@ -1,5 +1,6 @@
 """Archives and repairs, where the database is the team's and not the gate's."""
 
+import json
 import time
 
 import psycopg
@@ -7,6 +8,7 @@ import pytest
 
 from gateseal import Gate
 from gateseal.home import Home
+from gateseal.text import sha256
 from support.in_process import cli
 from support.ledgers import grow, new_home
 
@@ -44,6 +46,43 @@ def test_a_gate_removes_only_what_a_lasting_gap_record_of_its_own_lists(team, cl
         ):
             with pytest.raises(psycopg.errors.InsufficientPrivilege):
                 database.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("says", "why"), [({}, "archive"), ({"kind": "note"}, "repair"), ({"seq": 0}, "repair")]
+)
+def test_a_gate_cannot_replace_a_record_unless_every_check_will_report_a_gap(team, says, why):
+    home, _ = team.add_gate("one")
+    grow(home, 4)
+
+    def put(seq, column, body):
+        text = json.dumps(body)
+        row = {"seq": seq, "time": 0, "kind": column, "canonical": text, "hash": sha256(text)}
+        rows = psycopg.types.json.Jsonb([row | {"signature": ""}])
+        database.execute("SELECT mend(%s, %s)", [home.ledger, rows])
+
+    url, last = home.store.link.address.url, home.store.size() - 1
+    with psycopg.connect(url, autocommit=True, options="-c search_path=gateseal") as database:
+        gap = {"kind": "gap", "seq": last + 1, "data": {"why": why, "records": [[last, last]]}}
+        for unseen in (-1, 2**62):
+            with pytest.raises(psycopg.errors.RaiseException, match="no reader"):
+                put(unseen, "gap", gap)
+        put(last + 1, "gap", gap | says)
+        database.execute("SELECT remove(%s, %s, 0, 1000)", [home.ledger, last + 1])
+        put(last, "decided", {"kind": "rewritten"})
+    assert not any("rewritten" in record.canonical for record in home.store.records())
+
+
+def test_a_gate_cannot_refill_an_archived_place_from_an_older_snapshot(team, cli):
+    home, _ = team.add_gate("one")
+    grow(home, 4)
+    row = {"seq": 3, "time": 0, "kind": "note", "canonical": "{}", "hash": "", "signature": ""}
+    with psycopg.connect(home.store.link.address.url) as stale:
+        stale.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        stale.execute("SELECT 1")
+        archive(cli, home)
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            stale.execute("SELECT gateseal.mend(%s, %s)", [home.ledger, json.dumps([row])])
 
 
 def test_a_ledger_with_an_archive_moves_into_the_database(database, cli):

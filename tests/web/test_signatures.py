@@ -248,5 +248,7 @@ def test_both_agree_whichever_records_are_absent_and_whatever_accounts_for_them(
         {"why": "repair", "records": [], "details": [[3, 2]]},
         {"why": "archive", "records": [[7, 8]], "roots": [root]},
         {"why": "archive", "records": [[8, 9]]},
+        {"why": "archive", "records": [], "details": [[2, 2]]},
+        {"why": "archive", "records": [], "open_ended": True},
     ):
         assert both_say(wrong, absent([], wrong)) == 10

@@ -15,6 +15,7 @@ from gateseal.cli.output import say
 from gateseal.errors import InputError
 from gateseal.files import MB, read_text, replacing
 from gateseal.home import Home
+from gateseal.ledger.archives import is_archive
 from gateseal.ledger.checkpoints import Checkpoint
 from gateseal.ledger.notes import Note, NoteKey, to_base64
 
@@ -57,6 +58,10 @@ def check_destination(out: Path | None, home: Home, option: str = "--out") -> No
         raise InputError(f"Writing inside the home could overwrite it. Choose another {option}.")
     if out.is_dir() or not (out.exists() or target.parent.is_dir()):
         raise InputError(f"Cannot write {out}. Give {option} a file in a folder that exists.")
+    if is_archive(out):
+        raise InputError(
+            f"{out} is an archive, maybe the only copy of its records. Choose another {option}."
+        )
 
 
 def write_out(pieces: Iterable[bytes], out: Path | None, home: Home) -> int:

@@ -84,12 +84,12 @@ def archive(home: Home, end: int, out: Path) -> Archived:
 
 
 def rearranging(home: Home) -> locks.Lock:
-    """An erasure would miss an archive that is still being written."""
+    """An erasure would miss an archive that is being written, and a repair would undermine it."""
     try:
         return locks.acquire(manifest := home.path / "home.json", _LOCK_SECONDS)
     except TimeoutError:
         raise HomeError(
-            f"{locks.holder(manifest)} is archiving or erasing. Wait for it to end."
+            f"{locks.holder(manifest)} is archiving, erasing or repairing. Wait for it to end."
         ) from None
 
 
@@ -186,12 +186,20 @@ def _seal(home: Home, end: int, out: Path, chosen: _Chosen) -> int:
         entry.root()  # so that the tree has taken them in before they go
         gap = GapLeft(why="archive", records=spans, roots=roots, before=end)
         seq = entry.seal(gap, {"path": place})
-    with out.open("ab") as file:
-        with archives.writing(file) as writer:
-            for record in essentials_of(home.store, end, details=True):
-                writer.add(record)
-        file.flush()
-        sync(file.fileno())
+    whole = out.stat().st_size
+    try:
+        with out.open("ab") as file:
+            with archives.writing(file) as writer:
+                for record in essentials_of(home.store, end, details=True):
+                    writer.add(record)
+            file.flush()
+            sync(file.fileno())
+    except OSError as error:
+        os.truncate(out, whole)  # half an ending would fail every check that reads the file
+        raise InputError(
+            f"Cannot finish {out}: {error.strerror}. Its records are still in the store. "
+            "Keep the file, and run this again with another --out."
+        ) from None
     return seq
 
 

@@ -18,6 +18,7 @@ from gateseal.ledger.details import excerpt
 from gateseal.ledger.kinds import Erased
 from gateseal.ledger.records import Body
 from gateseal.ledger.spans import Span, count, holds, spans_of
+from gateseal.scratch import clear_abandoned
 from gateseal.store.connection import DiskFull
 from gateseal.store.essentials import essentials_of
 from gateseal.store.rows import Selection
@@ -58,6 +59,7 @@ def erase(
     """The files are scrubbed even if there is nothing to erase, so that running it again finishes
     an erasure that was cut short. `gently` never holds the lock for long, and so does not scrub."""
     with rearranging(home):
+        clear_abandoned(home)  # a repair that was killed leaves two copies of every detail
         # The copies go first, while the records still say which session they are of.
         with suppress(DiskFull):
             Journal(home).erase(copied := _spans_selected(home, selections))

@@ -128,7 +128,8 @@ def check_chain(home: Home) -> Finding:
     result, resting = check_ledger(home, Requirements())
     if problems := result.problems:
         place = "" if problems[0].seq is None else f" at record {problems[0].seq}"
-        return Finding("ledger", "problem", f"It fails{place}: {problems[0].reason}.", _RESTORE)
+        reason = problems[0].reason.removesuffix(RECOVER).rstrip(". ")
+        return Finding("ledger", "problem", f"It fails{place}: {reason}.", _RESTORE)
     found = check_head(home)
     notes = [*(gap.notice() for gap in result.gaps), *([str(resting)] if resting else [])]
     return replace(found, message="\n".join([found.message, *notes]))

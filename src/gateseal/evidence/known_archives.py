@@ -1,5 +1,6 @@
 """Finds a ledger's archives again, for the commands that read them."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +10,7 @@ from gateseal.home import Home
 from gateseal.ledger.archives import Archive
 from gateseal.ledger.gaps import Gaps
 from gateseal.ledger.records import Record
-from gateseal.ledger.spans import Span, without
+from gateseal.ledger.spans import Span, merged, without
 from gateseal.store.base import Ledger
 from gateseal.store.rows import Selection
 
@@ -29,11 +30,18 @@ def known_archives(ledger: Ledger, id: str, given: Iterable[Path] = ()) -> list[
 
 
 def out_of_reach(ledger: Ledger, archived: Iterable[Archive]) -> list[Span]:
-    """The archived records that none of these archives says that it has."""
-    ends = {each.heading.before for each in archived}
-    gaps = ledger.gaps()
-    reached = Gaps(gap for gap in gaps.all if gap.before in ends)
-    return without(gaps.archived, reached.archived)
+    """The records that an archive other than these may hold.
+
+    One holds all that was in the store before its end, even what stayed there. Two can have the
+    same end, if the first was cut short.
+    """
+    sealed = [gap for gap in ledger.gaps().all if gap.is_archive]
+    missing = Counter(gap.before for gap in sealed) - Counter(e.heading.before for e in archived)
+    held: list[Span] = []
+    for number, gap in enumerate(sealed):
+        if gap.before in missing:
+            held += gap.records + without([(0, gap.before - 1)], Gaps(sealed[:number]).archived)
+    return merged(held)
 
 
 def find_record(home: Home, seq: int, archived: Iterable[Archive]) -> Record | None:

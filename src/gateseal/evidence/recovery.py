@@ -13,16 +13,19 @@ import os
 import sqlite3
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from gateseal import clock
 from gateseal.errors import GatesealError, HomeError, InputError, Unreachable, VerificationError
+from gateseal.evidence.archiving import rearranging
 from gateseal.evidence.checkpoints import require_growth
+from gateseal.evidence.known_archives import known_archives, out_of_reach
 from gateseal.evidence.verify.ledgers import follow_verified, verify_home
 from gateseal.evidence.witness.status import cosigned_file
 from gateseal.files import open_to_read, sync_folder
@@ -35,14 +38,15 @@ from gateseal.ledger.gaps import Gap
 from gateseal.ledger.kinds import GapLeft, Opened
 from gateseal.ledger.lineage import Lineage
 from gateseal.ledger.records import Record, seal
-from gateseal.ledger.spans import Span, merged, without
+from gateseal.ledger.spans import Span, common, merged, without
 from gateseal.ledger.verify import verify
 from gateseal.scratch import scratch_folder
 from gateseal.store.base import Store
-from gateseal.store.carving import carve
+from gateseal.store.carving import carve, read_header
 from gateseal.store.connection import DiskFull
-from gateseal.store.essentials import copy_essentials, read_essentials
+from gateseal.store.essentials import copy_essentials, is_intact, read_essentials
 from gateseal.store.rows import Detail, Labelled, Selection
+from gateseal.store.schema import SCHEMA_VERSION
 from gateseal.store.sieve import Sieve
 from gateseal.store.sqlite import SqliteStore
 from gateseal.store.tree import forget_tree
@@ -53,7 +57,11 @@ if TYPE_CHECKING:
     from gateseal.store.postgres.store import PostgresStore
 
 _UNFINISHED = ".unfinished"
-_SQLITE_SUFFIXES = ("-wal", "-shm", "")
+_SQLITE_SUFFIXES = ("", "-wal", "-shm")
+"""The database moves first. Left without its WAL, it would pass for a sound, older one."""
+_IS_STORED = "SELECT 1 FROM sqlite_master WHERE name = ? AND type = 'table' AND rootpage"
+
+Origin = Literal["store", "backup", "none"]
 
 
 class Rebuilt(Struct, frozen=True, kw_only=True):
@@ -63,9 +71,15 @@ class Rebuilt(Struct, frozen=True, kw_only=True):
     """Where the old files are."""
     tickets: int
     """How many questions are still open."""
-    working_state: Literal["store", "backup", "none"]
-    """Where the limits' counts and the pinned tools came from."""
+    working_state: Origin
+    """Where the limits' counts and the pinned tools came from. If they differ, the poorer."""
     contradicts_checkpoint: bool
+    unfit: list[Span]
+    """The records that were found whole and signed, but do not fit the others."""
+    first_misfit: str
+    approvers_in_doubt: bool
+    """Whether a change of approvers may be among what was lost."""
+    left_to_missing_archives: list[Span]
 
 
 def back_up(home: Home, out: Path) -> int:
@@ -106,6 +120,8 @@ def diagnose(home: Home) -> str | None:
 
 
 def rebuild(home: Home, backup: Path | None = None) -> Rebuilt:
+    if backup:
+        _require_whole(backup)
     store = home.unchecked_store()
     if store.is_newer():
         store.check_version()
@@ -115,12 +131,15 @@ def rebuild(home: Home, backup: Path | None = None) -> Rebuilt:
 
         mending.prepare(shared, home.ledger, home.first_key)
     with (
+        rearranging(home),
         _workroom(home) as scratch,
         store.locked(),
         closing(Sieve(scratch / "found.db", home.ledger, home.first_key)) as sieve,
         closing(SqliteStore(scratch / "ledger.db")) as rebuilt,
     ):
         job = _Rebuilding(home, store, backup, sieve, rebuilt)
+        job.take_back()
+        has_second_copies = is_intact(home.essentials_file)
         job.gather()
         gap = job.sift_and_seal()
         working_state = job.carry_over(gap)
@@ -132,6 +151,8 @@ def rebuild(home: Home, backup: Path | None = None) -> Rebuilt:
             )
         tickets = len(rebuilt.tickets(clock.now()))
         kept_in, contradicts = job.swap(scratch)
+    is_short = bool(gap.records) or gap.open_ended
+    missing = out_of_reach(home.store, known_archives(home.store, home.ledger))
     return Rebuilt(
         gap=gap,
         records=result.records,
@@ -139,7 +160,24 @@ def rebuild(home: Home, backup: Path | None = None) -> Rebuilt:
         tickets=tickets,
         working_state=working_state,
         contradicts_checkpoint=contradicts,
+        unfit=sieve.unfit,
+        first_misfit=sieve.first_misfit,
+        approvers_in_doubt=sieve.has_unfit_approver or (is_short and not has_second_copies),
+        left_to_missing_archives=common(sieve.left_to_archives, missing),
     )
+
+
+def _require_whole(backup: Path) -> None:
+    """Carving would take what it could from any file, and the rest would be sealed as lost."""
+    open_to_read(backup, "the backup").close()
+    version, length = read_header(backup)
+    if version > SCHEMA_VERSION:
+        raise InputError(f"{backup} was written by a newer Gateseal, or another program. Upgrade.")
+    if backup.stat().st_size < length:
+        raise InputError(
+            f"{backup} is cut short, so nothing was changed. Give a whole copy. If there is none, "
+            f"pad this one with `truncate -s {length} FILE` to restore what it has."
+        )
 
 
 class _Rebuilding:
@@ -152,6 +190,15 @@ class _Rebuilding:
         # The old files go here first. If the process dies then, the next one finds them.
         self._aside = home.damaged_folder / _UNFINISHED
         self._head: Record | None = None
+
+    def take_back(self) -> None:
+        """Undo a swap that died before the new store was in place."""
+        path = self._old.path
+        names = [path.name + suffix for suffix in reversed(_SQLITE_SUFFIXES)]
+        moved = [name for name in names if (self._aside / name).exists()]
+        if path.name in moved and not any(path.with_name(name).exists() for name in moved):
+            for name in moved:
+                (self._aside / name).replace(path.with_name(name))
 
     def gather(self) -> None:
         sieve, home = self._sieve, self._home
@@ -166,13 +213,11 @@ class _Rebuilding:
         else:
             sieve.add(carve(self._old.path))
             sieve.add(carve(self._aside / self._old.path.name))
-        if self._backup:
-            open_to_read(self._backup, "the backup").close()
-            if not sieve.add(carve(self._backup)):
-                raise InputError(
-                    f"{self._backup} is not a backup of this ledger, so nothing was changed. "
-                    "Give a file that `gateseal ledger backup` wrote for this home."
-                )
+        if self._backup and not sieve.add(carve(self._backup)):
+            raise InputError(
+                f"{self._backup} is not a backup of this ledger, so nothing was changed. "
+                "Give a file that `gateseal ledger backup` wrote for this home."
+            )
 
     def sift_and_seal(self) -> Gap:
         sieve, home, new = self._sieve, self._home, self._new
@@ -226,13 +271,19 @@ class _Rebuilding:
                 sizes.append(Checkpoint.open(read_note(file), lineage.log).size)
         return max(sizes)
 
-    def carry_over(self, gap: Gap) -> Literal["store", "backup", "none"]:
-        new, origin = self._new, "none"
-        sources = [(self._backup, "backup"), (self._aside / self._old.path.name, "store")]
-        for path, name in [*sources, (self._old.path, "store")]:
-            if path and _copy_readable_state(path, new):
-                origin = name
-        home = self._home
+    def carry_over(self, gap: Gap) -> Origin:
+        home, new = self._home, self._new
+        origins: dict[str, Origin] = {"charges": "none", "memos": "none"}
+        sources: dict[Origin, Path | None] = {"backup": self._backup, "store": self._old.path}
+        charges: Counter[Any] = Counter()
+        for origin, path in sources.items():
+            for table, rows in _readable_tables(path) if path else ():
+                # Either copy may be the later one, so a charge counts if either has it.
+                kept = [*(charges | Counter(rows)).elements()] if table == "charges" else rows
+                if new.adopt(table, kept) and table in origins:
+                    origins[table] = origin
+                    if table == "charges":
+                        charges = Counter(kept)
         writer = Writer(new, home.ledger, home.first_key, home.load_record_key)
         with writer.entry() as entry:
             new.forget_all(*RELEASING, SEALED_POLICIES)
@@ -242,12 +293,14 @@ class _Rebuilding:
                 if not _is_unanswered(new, ticket.id, ticket.held, gap) or ticket.state != "open":
                     new.drop_ticket(ticket.id)
             entry.root()
-        return origin  # type: ignore[return-value]
+        return min(origins.values(), key=("none", "backup", "store").index)
 
     def swap(self, scratch: Path) -> tuple[Path, bool]:
         """Gives where the old files went, and whether the last checkpoint went with them."""
         home, old, aside = self._home, self._old, self._aside
         home.damaged_folder.mkdir(mode=0o700, exist_ok=True)
+        if (aside / old.path.name).exists():  # left by a repair that died after its swap
+            self._shelve()
         aside.mkdir(mode=0o700, exist_ok=True)
         replacement: Store = self._new
         if self._shared:
@@ -269,9 +322,11 @@ class _Rebuilding:
             mending.clear_queue(self._shared, home.ledger)
         copy_essentials(home.store, home.essentials_file, afresh=True)
         contradicts = self._set_aside_contradicted()
+        return self._shelve(), contradicts
+
+    def _shelve(self) -> Path:
         stamp = time.strftime("%Y-%m-%dT%H%M%SZ-", time.gmtime())
-        kept_in = Path(tempfile.mkdtemp(prefix=stamp, dir=home.damaged_folder))
-        return aside.replace(kept_in), contradicts
+        return self._aside.replace(tempfile.mkdtemp(prefix=stamp, dir=self._home.damaged_folder))
 
     def _set_aside_contradicted(self) -> bool:
         """Or no checkpoint could ever be signed again. The copies kept elsewhere still tell."""
@@ -319,9 +374,8 @@ def _set_aside(file: Path, folder: Path) -> None:
     sync_folder(folder)
 
 
-def _copy_readable_state(path: Path, target: SqliteStore) -> bool:
-    """Each table that can be read whole replaces the target's. True if the counters could."""
-    copied = set()
+def _readable_tables(path: Path) -> Iterator[tuple[str, list[Any]]]:
+    """Each table of working state that can be read whole."""
     # A file with no WAL is opened so that SQLite leaves none beside it.
     mode = "ro" if Path(f"{path}-wal").exists() else "ro&immutable=1"
     with suppress(sqlite3.Error):
@@ -329,10 +383,9 @@ def _copy_readable_state(path: Path, target: SqliteStore) -> bool:
         with closing(source):
             for table in WORKING:
                 with suppress(sqlite3.Error, UnicodeDecodeError):
-                    rows = source.execute(f"SELECT * FROM {table}").fetchall()
-                    if target.adopt(table, rows):
-                        copied.add(table)
-    return "charges" in copied
+                    # A view in a table's place could run for ever, while every gate waits.
+                    if source.execute(_IS_STORED, [table]).fetchall():
+                        yield table, source.execute(f"SELECT * FROM {table}").fetchall()
 
 
 def _is_unanswered(store: Store, ticket: str, held: int, gap: Gap) -> bool:

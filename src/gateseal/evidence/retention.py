@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from gateseal import clock
-from gateseal.errors import GatesealError
+from gateseal.errors import GatesealError, InputError
 from gateseal.evidence.erasure import erase
 from gateseal.evidence.known_archives import known_archives
 from gateseal.home import Home
@@ -20,7 +20,15 @@ def expire_details(home: Home) -> None:
     if days := PolicySource(home.policy_file).current().settings.ledger.detail_days:
         old = Selection(end=home.store.size(), until=clock.now() - days * clock.DAY)
         archived = known_archives(home.store, home.ledger)
-        erase(home, "age", [old], f"the policy keeps them for {days} days", archived, gently=True)
+        reason = f"the policy keeps them for {days} days"
+        try:
+            erase(home, "age", [old], reason, archived, gently=True)
+        except (
+            InputError
+        ):  # An archive is damaged, as `verify` says. The rest must not wait for it.
+            for some in ([], *([each] for each in archived)):
+                with suppress(InputError):
+                    erase(home, "age", [old], reason, some, gently=True)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ import gzip
 import heapq
 import io
 import itertools
+import os
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,13 +20,15 @@ from msgspec import Struct
 
 from gateseal import strictjson
 from gateseal.errors import InputError, VerificationError
-from gateseal.files import KB, open_to_read, read_lines
+from gateseal.files import KB, open_to_read
 from gateseal.ledger.records import MAX_LINE_BYTES, Record, parse_line, require_format
 
 FORMAT = "gateseal.archive/1"
 MAGIC = b"\x1f\x8b"
 
 _BUFFER = 256 * KB
+_LEAST_PACKED_LINE = 16
+"""In bytes. A record has a hash and a signature, which are 96 that nothing can compress."""
 
 InSession = tuple[Record, str | None]
 
@@ -71,7 +74,14 @@ class Archive:
     def _lines(self) -> Iterator[bytes]:
         with self._unpacked() as unpacked:
             stream = io.BufferedReader(unpacked, _BUFFER)
-            yield from (line for _, line in read_lines(stream, str(self.path), MAX_LINE_BYTES))
+            for _ in range(os.fstat(unpacked.fileno()).st_size // _LEAST_PACKED_LINE):
+                if not (line := stream.readline(MAX_LINE_BYTES + 1)):
+                    return
+                if len(line) > MAX_LINE_BYTES:
+                    raise VerificationError(f"a line of {self.path} is longer than any record")
+                if line := line.strip():
+                    yield line
+        raise VerificationError(f"{self.path} has more lines than a real archive of its size")
 
     @contextmanager
     def _unpacked(self) -> Iterator[gzip.GzipFile]:
@@ -80,6 +90,12 @@ class Archive:
                 yield unpacked
             except (OSError, EOFError, zlib.error) as error:
                 raise VerificationError(f"{self.path} is damaged or cut short ({error})") from None
+
+
+def is_archive(path: Path) -> bool:
+    with suppress(InputError):
+        return path.is_file() and bool(Archive(path))
+    return False
 
 
 class ArchiveWriter:

@@ -46,6 +46,9 @@ class Gap(Struct, frozen=True, kw_only=True):
             raise VerificationError(f"it is not a valid gap record: {error}") from None
         require_earlier_spans(gap.records, gap.seq)
         require_earlier_spans(gap.details, gap.seq)
+        # No check reports an archive as a loss, so it must not be able to excuse one.
+        if gap.is_archive and (gap.details or gap.open_ended):
+            raise VerificationError("it is not a valid gap record: an archive loses nothing")
         if gap.is_archive and not (
             len(gap.roots) == len(gap.records)
             and all(1 << merkle.level_at(a, b + 1) == b + 1 - a for a, b in gap.records)

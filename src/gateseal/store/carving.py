@@ -54,6 +54,17 @@ def carve(database: Path) -> Iterator[Record | Detail]:
             at += size
 
 
+def read_header(database: Path) -> tuple[int, int]:
+    """The schema's version and the file's length, by its header. Zeros if it has none."""
+    with ExitStack() as stack:
+        header = _reader(stack, database)(0, 100)
+    if not header.startswith(b"SQLite format 3\0"):
+        return 0, 0
+    return int.from_bytes(header[60:64]), int.from_bytes(header[16:18]) * int.from_bytes(
+        header[28:32]
+    )
+
+
 def _reader(stack: ExitStack, path: Path) -> Callable[[int, int], bytes]:
     if not path.is_file():
         return lambda at, length: b""

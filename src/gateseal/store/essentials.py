@@ -33,6 +33,13 @@ def copy_essentials(store: Store, file: Path, *, afresh: bool = False) -> None:
             write_atomically(file, (kept.rstrip(b"\n") + b"\n" + lines).lstrip(b"\n"))
 
 
+def is_intact(file: Path) -> bool:
+    """Whether it begins with the first record, and every line of it is a whole one."""
+    with suppress(OSError, VerificationError), file.open("rb") as lines:
+        return [parse_line(line).check_hashes().seq for line in lines][:1] == [0]
+    return False
+
+
 def read_essentials(file: Path) -> Iterator[Record]:
     """Unchecked, and only those that can be read."""
     with suppress(OSError), file.open("rb") as lines:

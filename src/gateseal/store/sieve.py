@@ -54,6 +54,12 @@ class Sieve:
         self.holes: list[Span] = []
         self.lost_details: list[Span] = []
         self.gaps = Gaps(())
+        self.left_to_archives: list[Span] = []
+        """The records that were found, and left out since they have been archived."""
+        self.unfit: list[Span] = []
+        """Those that the key signed, and that were left out since they do not fit the others."""
+        self.first_misfit = ""
+        self.has_unfit_approver = False
 
     def close(self) -> None:
         self._connection.close()
@@ -92,24 +98,37 @@ class Sieve:
         story, last, end = Story(self._ledger, None), None, 0
         story.holes = self.holes
         for seq, candidates in itertools.groupby(self._candidates(), lambda pair: pair[0]):
-            for _, record in () if holds(self.gaps.archived, seq) else candidates:
-                with suppress(VerificationError, InputError):
-                    body = lineage.open(record)
-                    self.size = seq + 1
+            if holds(self.gaps.archived, seq):
+                extend(self.left_to_archives, seq, seq)
+                continue
+            misfit = None
+            for body, record in _signed(candidates, lineage):
+                self.size = seq + 1
+                try:
                     if last and seq == end and body.previous != last.hash:
-                        continue
+                        raise VerificationError("it does not link to the record before it")
                     if seq > end:
                         extend(self.holes, end, seq - 1)
                         last, end = None, seq
                     record, labels = self._with_detail(record, body, erased)
                     story.follow(record, body)
-                    if body.detail_hash and not record.detail and not holds(excused, seq):
-                        extend(self.lost_details, seq, seq)
-                    last, end = record, seq + 1
-                    yield record, labels
-                    break
+                except (VerificationError, InputError) as error:
+                    misfit = body, str(error)
+                    continue
+                if body.detail_hash and not record.detail and not holds(excused, seq):
+                    extend(self.lost_details, seq, seq)
+                last, end, misfit = record, seq + 1, None
+                yield record, labels
+                break
+            if misfit:
+                self._note_unfit(*misfit)
         if self.size > end:
             extend(self.holes, end, self.size - 1)
+
+    def _note_unfit(self, body: Body, reason: str) -> None:
+        extend(self.unfit, body.seq, body.seq)
+        self.first_misfit = self.first_misfit or reason
+        self.has_unfit_approver |= body.kind == "approver"
 
     def _read_absences(self, lineage: Lineage) -> tuple[list[Span], list[Span]]:
         """The details that were erased, and all that are known to be gone."""
@@ -143,6 +162,14 @@ class Sieve:
             end = start + _AT_ONCE
             for seq, canonical, hash, signature in self._query(_CANDIDATES, start, end):
                 yield seq, Record(canonical, hash, signature, None)
+
+
+def _signed(
+    candidates: Iterable[tuple[int, Record]], lineage: Lineage
+) -> Iterator[tuple[Body, Record]]:
+    for _, record in candidates:
+        with suppress(VerificationError, InputError):
+            yield lineage.open(record), record
 
 
 def _body_of(record: Record) -> Body | None:

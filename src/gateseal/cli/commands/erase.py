@@ -66,6 +66,9 @@ def erase(
         )
     if beyond:
         warn(f"The archive of {describe(beyond)} was not found. To reach it, add --archive FILE.")
+    # These can hold a detail that the ledger itself has lost, so this is said whatever matched.
+    for old in filter(Path.exists, (gate_home.moved_ledger_file, gate_home.damaged_folder)):
+        warn(f"Nothing is erased from the old copy in {old}. Delete it once you can spare it.")
     if not is_scrubbed:
         warn(
             "New records can now use that room. The disk was too full to write the ledger's file "
@@ -82,8 +85,6 @@ def erase(
         say("Earlier exports, proofs and backups still hold what they held.")
         if gate_home.is_shared:
             say("So do the database's files and WAL, until its administrator clears them.")
-        for old in filter(Path.exists, (gate_home.moved_ledger_file, gate_home.damaged_folder)):
-            say(f"So does {old}. Delete it.")
 
 
 def _choose(

@@ -1,5 +1,6 @@
 """`gateseal ledger`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,8 @@ from gateseal.cli.output import say, say_json
 from gateseal.errors import InputError
 from gateseal.files import describe_size
 from gateseal.home import Home
-from gateseal.text import count_of
+from gateseal.ledger.spans import describe
+from gateseal.text import count_of, visible
 
 if TYPE_CHECKING:
     from gateseal.evidence.recovery import Rebuilt
@@ -24,8 +26,8 @@ app.add_typer(ledger, name="ledger")
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 _WORKING_STATE = {
-    "backup": "Limits and pinned tools are as they were in the backup.",
-    "none": "Limits start afresh, and each MCP tool is pinned again when it is next seen.",
+    "backup": "Limits or pinned tools could not be read, and are as they were in the backup.",
+    "none": "Limits may start afresh, and each MCP tool may be pinned again when it is next seen.",
 }
 
 
@@ -142,14 +144,37 @@ def _tell(home: Home, done: "Rebuilt", as_json: bool) -> None:
             {"repaired": True, "seq": gap.seq, "records": done.records, "lost": gap.records}
             | {"lost_details": gap.details, "open_ended": gap.open_ended, "tickets": done.tickets}
             | {"approvers": approvers, "working_state": done.working_state, "kept_in": done.kept_in}
+            | {"unfit": done.unfit, "approvers_in_doubt": done.approvers_in_doubt}
+            | {"left_to_missing_archives": done.left_to_missing_archives}
         )
         return
     say(f"The ledger works again, with {count_of(done.records, 'record')}.", colour="green")
     say(f"Record {gap.seq} seals the gap, which `verify` will always report: {gap.describe()}.")
     say(f"Every grant and waiver has ended. Still open: {count_of(done.tickets, 'ticket')}.")
     say(f"Approvers: {', '.join(approvers) or 'none. Enrol one with `gateseal approver add`'}.")
+    for warning in _warnings(done):
+        say(warning, colour="yellow")
     if note := _WORKING_STATE.get(done.working_state):
         say(note)
     if done.contradicts_checkpoint:
         say("Earlier checkpoints show the loss, so whoever holds one will refuse new ones.")
     say(f"The old files are in {done.kept_in}.")
+
+
+def _warnings(done: "Rebuilt") -> Iterator[str]:
+    if done.approvers_in_doubt:
+        yield (
+            "Check that list, since a change of approvers may have been lost. "
+            "If it names someone who was removed, run `gateseal approver remove`."
+        )
+    if done.unfit:
+        yield (
+            f"The ledger's key signed {describe(done.unfit)} that had to be left out. "
+            f"Of the first: {visible(done.first_misfit)}. Unless a lost record explains that, "
+            "suspect tampering, and keep the old files."
+        )
+    if spans := done.left_to_missing_archives:
+        yield (
+            f"Left out, since they were archived: {describe(spans)}. That archive was not found. "
+            "If you no longer have it, keep your backup and the old files, which hold them."
+        )

@@ -9,7 +9,7 @@ import msgspec
 
 from gateseal import clock
 from gateseal.errors import HomeError, VerificationError
-from gateseal.files import MB
+from gateseal.files import MB, sync
 from gateseal.keys import PublicKey
 from gateseal.ledger.records import Record
 from gateseal.ledger.verify import verify
@@ -49,6 +49,7 @@ def mend(
             if not _is_in(rebuilt, record):
                 file.write(record.as_line())
         file.flush()
+        sync(file.fileno())
         put(link, ledger, _differing(rebuilt, stored))
         gaps = rebuilt.gaps().all
         # The last one lists all that is lost now. An earlier loss may have been made good.

@@ -31,6 +31,8 @@ export class Gaps {
     requireEarlierRuns(records, seq);
     requireEarlierRuns(details, seq);
     if (why === "archive") {
+      // An archive is not shown as a loss, so it must not be able to excuse one.
+      need(!details.length && !open_ended, "it is not a valid gap record: an archive loses nothing");
       need(
         roots.length === records.length && records.every(isWholeSubtree),
         "it does not give a whole subtree for each archived run",
