@@ -172,6 +172,8 @@ def test_a_waiver_answers_a_hosts_prompt_only_for_what_it_names(coder):
 
     assert coder.decisions(*named, *more) == ["allow"] * 8
     assert [each for each in (*named, *more) if coder.run(each).final] == named
+    declared = coder.run(EDIT, risks=("unlisted",))
+    assert (declared.decision, declared.final) == ("allow", False)
 
 
 def test_a_grant_that_is_no_longer_good_does_not_hide_its_waiver(rig, coder):
@@ -396,6 +398,7 @@ def test_nothing_with_a_secret_in_its_name_is_offered_or_waived(rig, coder):
 
     # Masking hides the folder's name here, so no verifier could see that it was within the terms.
     assert coder.decisions("DB_PASSWORD=swordfish touch ../swordfish/b") == ["ask"]
+    assert [reason["decision"] for reason in rig.detail()["reasons"]] == ["ask"]
 
 
 # Forgeries
