@@ -172,7 +172,8 @@ def test_a_waiver_answers_a_hosts_prompt_only_for_what_it_names(coder):
 
     assert coder.decisions(*named, *more) == ["allow"] * 8
     assert [each for each in (*named, *more) if coder.run(each).final] == named
-    declared = coder.run(EDIT, risks=("unlisted",))
+    edit = call("Bash", cwd=str(coder.project), session="one", command=EDIT)
+    declared = coder.rig.admit(replace(edit, risks=("unlisted",)))
     assert (declared.decision, declared.final) == ("allow", False)
 
 
@@ -297,6 +298,14 @@ def test_a_projects_own_rule_and_the_default_can_be_waived(rig, coder):
     coder.waive("ls")
 
     assert coder.decisions("ls", "pwd") == ["allow", "ask"]
+
+
+def test_a_projects_own_rule_about_a_place_is_waived_for_all_of_it(coder):
+    rule = '[rules.mine]\ndecision = "ask"\nwhen = { effect = "read", path = "~/**/lib/**" }'
+    (coder.project / "gateseal.toml").write_text(rule)
+    coder.waive("cat ../lib/a.py")
+
+    assert coder.decisions("cat ../lib/src/b.py") == ["allow"]
 
 
 def test_a_waiver_outranks_neither_a_denial_nor_a_limit(coder):
