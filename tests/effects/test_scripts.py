@@ -114,6 +114,13 @@ def test_a_target_that_cannot_be_read_is_judged_by_its_name(home, command, decis
     assert judge(command, home).decision == decision
 
 
+@pytest.mark.parametrize("elsewhere", ["docker run image sh -c", "ssh server"])
+def test_a_step_that_cannot_be_followed_elsewhere_leaves_the_next_one_here(home, elsewhere):
+    (home / "project/Makefile").write_text(f"all:\n\t{elsewhere} 'if ('\n\trm ~/.bashrc\n")
+
+    assert [reason.rule for reason in judge("make", home).reasons] == ["outside-project"]
+
+
 def test_an_approval_covers_every_file_that_was_followed(home):
     digests = script_digests(judge("make again && bash ops/entry.sh", home).effects)
 

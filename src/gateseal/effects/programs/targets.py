@@ -145,9 +145,11 @@ def _run_scripts(call: Call, path: str, names: list[str], words: list[str]) -> b
 
 
 def _run_steps(steps: list[Step], folder: str, call: Call, _: str) -> None:
+    found = call.found
+    outer = found.place, found.is_guessing
     for step in steps:
-        inner = call.followers.apart(call, call.found)
-        inner.cwd, before = folder, len(call.found.effects)
+        inner = call.followers.apart(call, found)
+        inner.cwd, before = folder, len(found.effects)
         # Each step has a shell of its own, so one that cannot be followed does not hide the next.
         with suppress(values.Unknowable):
             if step.interpreter:
@@ -157,8 +159,10 @@ def _run_steps(steps: list[Step], folder: str, call: Call, _: str) -> None:
                 )
             else:
                 inner.run_shell(step.code, ["sh", *step.arguments], shell="bash")
-        for effect in list(call.found.effects)[before:]:
-            call.found.lines.setdefault(effect.source, step.line)
+        # Following may have stopped inside `ssh` or a container, but the next step runs here.
+        found.place, found.is_guessing = outer
+        for effect in list(found.effects)[before:]:
+            found.lines.setdefault(effect.source, step.line)
 
 
 def make(call: Call, arguments: Arguments) -> None:
