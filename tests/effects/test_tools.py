@@ -45,6 +45,23 @@ def test_a_declared_risk_is_asked_about(risk):
     assert judge({}, tool="mcp:notes/list", risks=(risk,)).decision == "ask"
 
 
+@pytest.mark.parametrize(
+    ("command", "arguments", "expected"),
+    [
+        ("git", ["reset", "--hard"], "ask"),
+        ("git reset", ["--hard"], "ask"),
+        ("git", "reset --hard", "ask"),
+        ("git", ["reset", "--hard", 1], "ask"),
+        ("git commit", ["-m", "a; git reset --hard"], "allow"),
+        ("git status", [], "allow"),
+    ],
+)
+def test_arguments_that_come_apart_from_the_command_are_judged(command, arguments, expected):
+    call = {"command": command, "args": arguments}
+
+    assert judge(call, tool="mcp:box/run_command").decision == expected
+
+
 def test_a_rule_can_name_a_tool_in_any_hosts_spelling():
     assert {"mcp:db/query", "query"} <= set(tool_names("mcp__db__query"))
     assert tool_names("run_shell_command") == ("run_shell_command", "Bash")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -145,11 +146,8 @@ class _Call:
         if not commands and (self.input or self.action.tool != "shell"):
             self._cannot_tell("it has no command")
         for name, command in commands:
-            extra = self.input.get("args") or self.input.get("arguments")
-            if isinstance(command, str) and _is_text_list(extra) and " " not in command:
-                follow_arguments(self.found, [command, *(extra or ())], cwd)
-            elif isinstance(command, str):
-                follow_script(self.found, command, cwd)
+            if isinstance(command, str):
+                self._command_with_arguments(command, cwd)
             elif not _is_text_list(command):
                 self._cannot_tell("its command is not text")
             elif name == "commands" and self.action.tool == "run_commands":
@@ -159,6 +157,21 @@ class _Call:
                 follow_script(self.found, "\n".join(command), cwd)
             else:
                 follow_arguments(self.found, command, cwd)
+
+    def _command_with_arguments(self, command: str, cwd: str) -> None:
+        """Some tools take the arguments apart from the command, as a list or as one text."""
+        extra = self.input.get("args") or self.input.get("arguments")
+        if not extra:
+            follow_script(self.found, command, cwd)
+        elif isinstance(extra, str):
+            follow_script(self.found, f"{command} {extra}", cwd)
+        elif not _is_text_list(extra):
+            self._cannot_tell("its arguments are not text")
+            follow_script(self.found, command, cwd)
+        elif " " in command:
+            follow_script(self.found, f"{command} {shlex.join(extra)}", cwd)
+        else:
+            follow_arguments(self.found, [command, *extra], cwd)
 
     def _patch(self) -> None:
         patches = [text for _, text in _texts(self.input) if "*** " in text]
