@@ -507,9 +507,9 @@ def _flags_in(word: str, engine: Engine, arities: dict[str, Arity]) -> list[tupl
             name = re.sub("[A-Z]", lambda capital: "-" + capital[0].lower(), name)
             name = name[1:] if len(name) == 3 else name
         return [(name, value if equals else None)]
-    flags: list[tuple[str, str | None]] = []
-    for index, letter in enumerate(word[1:64], start=2):
+    flags: dict[tuple[str, str | None], None] = {}
+    for index, letter in enumerate(word[1:], start=2):
         if arities.get(f"-{letter}", "none") != "none" or word[index : index + 1] == "=":
             return [*flags, (f"-{letter}", word[index:].removeprefix("=") or None)]
-        flags.append((f"-{letter}", None))
-    return flags
+        flags[f"-{letter}", None] = None
+    return list(flags)

@@ -137,7 +137,8 @@ def push(call: Call, arguments: Arguments) -> None:
         call.found.reach(host_of(remote), sending=is_elsewhere, port=port_of(remote))
     else:
         call.found.use_network()
-    if arguments.has("-n", "--dry-run", "--help"):
+    rehearses = arguments.has("-n", "--dry-run") and not arguments.has("--no-dry-run")
+    if rehearses or arguments.has("--help"):
         return
     destination = arguments.value("--repo") or (
         remote if arguments.operands else _default_remote(call)

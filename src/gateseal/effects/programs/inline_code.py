@@ -38,7 +38,8 @@ _TOKENS = {
 }
 _INTERPOLATION = lazy_pattern(r"\$ENV\{\w+\}|[$#]?\{([^{}]*)\}|\$(\w+)")
 _USES_GATESEAL = lazy_pattern(
-    r"(?:import|from)\s+gateseal\.(cli|approval|keys|home|store|gate|web|__main__)"
+    r"(?:import|from)\s+gateseal(\.|\s+import\s+)"
+    r"(cli|approval|approver|keys|home|store|gate|web|__main__)\b"
     r"|(?:import|from)\s+gateseal\.evidence(\.|\s+import\s+)(recovery|archiving|erasure|retention)"
     r"|run_module\(.gateseal"
 )
