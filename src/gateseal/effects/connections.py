@@ -54,8 +54,7 @@ def follow_connection(found: Findings, input: Mapping[str, Any], cwd: str) -> No
         flag(PRIVATE_ADDRESS, "it is on this machine or its own network")
     if asked.method == "DELETE":
         flag("infrastructure", "it sends a DELETE request")
-    head = repository.git_file(cwd, "refs/remotes/origin/HEAD") if asked.updates else ""
-    default_branch = head.strip().removeprefix("ref: refs/remotes/origin/")
+    default_branch = repository.default_branch(cwd) if asked.updates else ""
     for update in asked.updates:
         name = update.ref.removeprefix("refs/heads/")
         if update.new is None:

@@ -44,12 +44,12 @@ class Engine(Struct, frozen=True, kw_only=True):
     risky_commands: Mapping[str, tuple[str, str]] = {}
     """A risk, and a few words on it, by subcommand. That may be two words."""
     wrapping_command: str = ""
-    """The one that runs another program's command line."""
+    """The subcommand that runs another program's command line."""
     changing_commands: str = ""
-    """Those that change its settings, whatever follows them."""
+    """Subcommands that change its settings, whatever follows them."""
     settings_file: str
     home_variable: str = ""
-    """Stands for the folder above the engine's own, where others stand for that itself."""
+    """A variable that names the parent of the engine's folder. The others name the folder."""
     one_setting: str = ""
     """These take one setting, as KEY=VALUE."""
     start_folder: str = ""

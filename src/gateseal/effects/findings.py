@@ -100,7 +100,8 @@ class Findings(Disk):
         """Files whose functions the shell has taken in."""
 
         self.secret_files: dict[str, Effect | None] = {}
-        """Those that it reads. One that no rule would know by name has the effect of showing it."""
+        """The files of secrets that it reads. One that rules do not know by its name maps to the
+        effect that is added if a secret is exposed."""
         self.used: set[tuple[str, str]] = set()
         """The source and path of each use of such a file whose values are followed."""
         self.has_loaded_secrets = False

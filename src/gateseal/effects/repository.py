@@ -104,6 +104,12 @@ def current_branch(folder: str) -> str | None:
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
 
+def default_branch(folder: str) -> str:
+    """The branch that `origin` names as its own, or nothing."""
+    head = git_file(folder, "refs/remotes/origin/HEAD")
+    return head.strip().removeprefix("ref: refs/remotes/origin/")
+
+
 def small_file(path: str, most: int = _MOST_BYTES) -> str:
     """The start of a regular file, or nothing."""
     try:

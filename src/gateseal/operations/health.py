@@ -95,7 +95,7 @@ class _Examination:
         self._try("audit", self._check_ledger)
         self._try("approvers", lambda: self._worst("approvers", home_checks.check_approvers(home)))
         self._try("writes", self._check_writes)
-        self._try("service", lambda: _running(is_locked(home.path / "service.lock")))
+        self._try("service", lambda: _running(is_locked(home.service_lock_file)))
 
     def _check_responder(self) -> None:
         self._try("identity", self._check_identity)

@@ -1,4 +1,7 @@
-"""`gateseal service`: what can be left to a supervisor, and the unit that does so."""
+"""`gateseal service`: the jobs that can be left to a supervisor, and their units.
+
+A unit is for systemd or for launchd. Neither kind goes through a shell or sets a variable.
+"""
 
 import os
 import plistlib
@@ -15,8 +18,6 @@ from gateseal.errors import GatesealError, InputError
 from gateseal.home import Home
 from gateseal.operations.health import EXIT_CODES, Expectations, check_health
 from gateseal.policy import PolicySource
-
-# A job as a systemd unit or a launchd plist. Neither goes through a shell or sets a variable.
 
 _RESTART_SECONDS = 30
 # A stop lets a reply that has begun run its course: three requests to GitHub, and the write.
@@ -160,9 +161,6 @@ def _user() -> str:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:
         return str(os.geteuid())
-
-
-# The three things that can be left to a supervisor.
 
 
 class Unhealthy(GatesealError):

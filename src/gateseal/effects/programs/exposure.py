@@ -33,7 +33,7 @@ _LOOKS_FOR_SECRETS = lazy_pattern(r"(?i)key|token|secret|passw|credential|auth")
 
 
 def printed_by(call: Call, name: str | None, arguments: Arguments, printed: str, hosts: int) -> str:
-    """What a call prints, with the marks that it carries. It began after that many `hosts`."""
+    """What a call prints, with its marks. `hosts` counts those reached before the call began."""
     found = call.found
     words, read = "".join(call.argv), "".join([call.input.text or "", *call.seen])
     if words.isascii() and read.isascii() and not found.issuers:

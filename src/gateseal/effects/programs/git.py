@@ -166,7 +166,7 @@ def push(call: Call, arguments: Arguments) -> None:
             call.cannot_tell("the branch that is pushed is not known in advance")
             continue
         name = re.sub("^(refs/)?heads/", "", target)
-        if risk := risk_of_pushing_to(name, _default_branch(call)):
+        if risk := risk_of_pushing_to(name, repository.default_branch(call.cwd)):
             call.flag(*risk)
             if risk[0] == "git.push-main":
                 call.branches.add(values.shown(name) or "?")
@@ -229,11 +229,6 @@ def _default_remote(call: Call) -> str:
     section = f'branch "{_branch(call)}"'
     settings = ((section, "pushRemote"), ("remote", "pushDefault"), (section, "remote"))
     return next(filter(None, (_configured(call, *setting) for setting in settings)), "origin")
-
-
-def _default_branch(call: Call) -> str:
-    head = repository.git_file(call.cwd, "refs/remotes/origin/HEAD")
-    return head.strip().removeprefix("ref: refs/remotes/origin/")
 
 
 def switch(call: Call, arguments: Arguments) -> None:
@@ -301,7 +296,7 @@ def describe(call: Call, arguments: Arguments) -> None:
     project = call.found.surroundings.project
     top = repository.work_tree(call.cwd) if values.is_literal(call.cwd) else None
     if top is None:
-        top = project if project and (call.cwd + "/").startswith(project + "/") else values.ANYTHING
+        top = project if project and is_within(call.cwd, project) else values.ANYTHING
     if arguments.has("--show-toplevel"):
         call.printed = top + "\n"
     elif arguments.has("--git-dir", "--git-common-dir", "--absolute-git-dir", "--git-path"):

@@ -256,7 +256,7 @@ class Library:
         return FILE_TEXT
 
     def _run(self, given: list[Value]) -> None:
-        first = given[0] if given else ANYTHING
+        first = given[0]
         lists = [
             each for each in given[1:2] if isinstance(each, list) and self.language == "javascript"
         ]

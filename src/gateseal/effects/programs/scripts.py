@@ -62,14 +62,12 @@ def text_of(call: Call, path: str) -> str:
 
 def follow_file(
     call: Call, path: str, how: Hashable, follow: Callable[[Call, str], object]
-) -> bool:
+) -> None:
     """Have `follow` go through a script's text, if it can be read. `how` tells its uses apart."""
-    text = text_of(call, path)
-    if text:
+    if text := text_of(call, path):
         follow_text(call, path, text, how, follow)
     else:
         cannot_read(call, os.path.splitext(os.path.basename(path))[0])
-    return bool(text)
 
 
 def cannot_read(call: Call, target: str) -> None:

@@ -18,7 +18,7 @@ EVERYDAY_WORDS = word_set(
     view ex help type file tree sync history clear wait jobs top free last groups look join fold
     expand column paste diff date id which dir as port pkg auto stack pod just make rename strip
     compress zip trash wipe shutdown halt reboot poweroff command builtin exec screen expect java go
-    cap copilot kind atlas batch http https links lt more less head tail find installer leaks
+    cap copilot kind atlas http https links lt more less head tail find installer leaks
     shortcuts arch rush hatch truncate unlink touch kill parallel cross bundle snap sg age vault"""
 )
 """Programs whose names are as likely to be another program's subcommands."""

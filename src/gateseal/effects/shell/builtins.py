@@ -238,7 +238,7 @@ def _printf(shell: Interpreter, argv: list[str], state: State) -> Outcome:
         shell.expander(state).refuse_hidden_code(argv[2])
         printed = follow_call(shell.call(["printf", *argv[3:]], state))
         return surely(state.assign(argv[2], printed))
-    return surely(shell.print(state, follow_call(shell.call(argv, state))))
+    return _echo(shell, argv, state)
 
 
 def _test(shell: Interpreter, argv: list[str], state: State) -> Outcome:
