@@ -54,6 +54,7 @@ def test_a_declared_risk_is_asked_about(risk):
         ("git", ["reset", "--hard", 1], "ask"),
         ("git commit", ["-m", "a; git reset --hard"], "allow"),
         ("git status", [], "allow"),
+        ("editor.fold", {"levels": 2}, "allow"),
     ],
 )
 def test_arguments_that_come_apart_from_the_command_are_judged(command, arguments, expected):

@@ -161,7 +161,7 @@ class _Call:
     def _command_with_arguments(self, command: str, cwd: str) -> None:
         """Some tools take the arguments apart from the command, as a list or as one text."""
         extra = self.input.get("args") or self.input.get("arguments")
-        if not extra:
+        if not extra or isinstance(extra, Mapping):  # Named arguments are no words of a command.
             follow_script(self.found, command, cwd)
         elif isinstance(extra, str):
             follow_script(self.found, f"{command} {extra}", cwd)
