@@ -1,9 +1,8 @@
 """The `gateseal` command."""
 
-import os
 import sys
-from contextlib import suppress
 
+from gateseal.cli.hook import run_hook
 from gateseal.startup import spare_the_collector
 
 
@@ -14,22 +13,11 @@ def main() -> None:
         case ["hook", host, *rest] if (
             host.isalpha() and (options := _hook_options(rest)) is not None
         ):
-            sys.exit(_hook(host, options))
+            sys.exit(run_hook(host, options.get("--home"), options.get("--policy")))
 
     from gateseal.cli.app import run
 
     run()
-
-
-def _hook(host: str, options: dict[str, str]) -> int:
-    try:
-        from gateseal.cli.hook import run_hook
-
-        return run_hook(host, options.get("--home"), options.get("--policy"))
-    except BaseException as fault:  # hosts run the call on any other failure than exit 2
-        with suppress(OSError):
-            os.write(2, f"Gateseal blocked this action: it failed with {fault!a}.\n".encode())
-        return 2
 
 
 def _hook_options(arguments: list[str]) -> dict[str, str] | None:

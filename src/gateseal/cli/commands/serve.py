@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from gateseal.cli.hook import run_hook
 from gateseal.cli.options import HomeOption, PolicyOption
 from gateseal.cli.output import say
 from gateseal.home import Home
@@ -18,8 +19,6 @@ def hook(
     home: HomeOption = None,
 ) -> None:
     """Answer one of a host's hook events, given on stdin. `install` sets this up."""
-    from gateseal.cli.hook import run_hook
-
     raise typer.Exit(run_hook(host, str(home) if home else None, policy))
 
 
