@@ -12,7 +12,7 @@ from gateseal import Gate, clock
 from gateseal.gate import Caller
 from gateseal.gate.admit import settle
 from gateseal.gate.keeping import NotKept
-from gateseal.undo import copies
+from gateseal.undo import copies, needs
 from support.undo import GIT, Agent, git_state, shell, tree, with_work_in_progress
 
 CODING = 'extends = "coding"\n'
@@ -227,6 +227,25 @@ def test_a_program_gets_only_named_paths_and_is_never_held_for_undo(project, gat
         shell("rm a", project)
     cli("undo", permit.seq, "--yes")
     assert os.listdir(project) == ["a"]
+
+
+def test_a_wildcard_with_more_matches_than_are_tried_asks(project, monkeypatch):
+    monkeypatch.setattr(needs, "MOST_FILES", 3)
+    agent = Agent(project, CODING)
+    shell("mkdir -p old/v{1..4}", project)
+    assert agent.ask("rm -r old/v*")[1].decision == "allow"
+    shell("mkdir old/v5", project)
+    assert rules(agent.ask("rm -r old/v*")[1]) == ["too-large-to-keep"]
+
+
+def test_a_wildcard_that_is_not_searched_to_its_end_asks(project, monkeypatch):
+    monkeypatch.setattr(needs, "MOST_FILES", 3)
+    monkeypatch.setattr(needs, "_MOST_IN_A_REPOSITORY", 6)
+    agent = Agent(project, CODING)
+    shell("mkdir old; touch old/a.db old/{1..5}.txt", project)
+    assert agent.ask("find old -name '*.db' -delete")[1].decision == "allow"
+    shell("touch old/6.txt", project)
+    assert rules(agent.ask("find old -name '*.db' -delete")[1]) == ["too-large-to-keep"]
 
 
 def test_a_vast_folder_with_no_repository_is_not_copied(project, cli):

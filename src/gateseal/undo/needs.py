@@ -129,6 +129,7 @@ class Needs:
         if effect.kind == "write" and self._is_in_project(real(fixed)):
             self._add_project(self._project)  # It may make files whose names are not known.
             return None
+        roots: Iterator[bytes]
         if "**" in path:
             root, rest = real(fixed), path.removeprefix(fixed).replace("/**", "*")
             globs = [os.fsencode(rest + tail) for tail in ("", "/*")[: 1 + effect.recursive]]
@@ -140,13 +141,15 @@ class Needs:
             if self.scope.named.get(root) or self.bounds.is_off_limits(root):
                 return why
             # The folder holds too much, but what matches in it may not.
-            searched = islice(walk(root, self.bounds), self._most_searched)
-            roots = (file for file, _ in searched if matches(file))
+            found = (file for file, _ in walk(root, self.bounds))
+            roots = filter(matches, islice(found, self._most_searched))
         else:
-            found = glob.iglob(path.replace("[^", "[!"), include_hidden=True)
-            roots = (real(each, follow=effect.kind != "delete") for each in found)
+            names = glob.iglob(path.replace("[^", "[!"), include_hidden=True)
+            roots = found = (real(each, follow=effect.kind != "delete") for each in names)
         roots_tried = islice(roots, self._files_left + 1)
         whys = [self._add_named(each, effect.recursive, lambda _: destroys) for each in roots_tried]
+        if next(found, None) is not None:  # A limit ended the search, so more may match.
+            whys.append(self._give_up_on(real(fixed), destroys))
         return next(filter(None, whys), None)
 
     def _destroys(self, effect: Effect) -> bool:
