@@ -191,6 +191,14 @@ def test_it_says_what_it_cannot_take_back(agent, project, cli):
         assert f"record {seq}: `git push origin topic` pushed to a remote" in said
 
 
+def test_a_session_whose_id_is_masked_is_found_by_that_id(agent, project, cli):
+    shell("git init -q -b topic", project)
+    agent.session = "ghp_" + "aB3" * 12
+    agent.run("touch a; git push origin topic", "touch a")
+    assert "pushed to a remote" in cli("undo", "--session", agent.session, "--dry-run").stdout
+    assert "git push" in cli("log", "--session", agent.session).stdout
+
+
 def test_log_finds_a_path_through_folders_wildcards_and_scripts(agent, project, cli):
     shell("mkdir src; touch src/a.py", project)
     touching = [

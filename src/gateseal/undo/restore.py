@@ -18,6 +18,7 @@ from gateseal.effects.model import CONNECT_TOOL, ENGINE
 from gateseal.errors import GatesealError, HomeError
 from gateseal.ledger.details import excerpt
 from gateseal.ledger.kinds import Undo, Undone
+from gateseal.ledger.masking import mask
 from gateseal.ledger.spans import spans_of
 from gateseal.store.rows import Selection
 from gateseal.undo import disk, git
@@ -257,9 +258,8 @@ class Plan:
             selection = Selection(start=min(spans), end=None if choice.cycle else max(spans) + 1)
         else:
             seq = choice.seq or 0
-            selection = Selection(
-                start=seq, end=seq + 1 if choice.seq else None, session=choice.session
-            )
+            session = choice.session and mask(choice.session)
+            selection = Selection(start=seq, end=seq + 1 if choice.seq else None, session=session)
         for record in history.home.store.records(selection):
             body = record.read_body()
             cycle = body.data.get("cycle")

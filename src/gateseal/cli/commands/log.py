@@ -20,6 +20,7 @@ from gateseal.cli.options import HomeOption, JsonOption, parse_moment
 from gateseal.cli.output import say, say_json
 from gateseal.errors import InputError
 from gateseal.home import Home
+from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record
 from gateseal.ledger.views import as_data, headline
 from gateseal.store.base import Ledger
@@ -96,7 +97,7 @@ def log(
         if path is not None:
             source.filters.append(_touching(gate_home, source.ledger, path))
     wanted = Selection(
-        session=session,
+        session=session and mask(session),
         decision=decision,
         tool=tool and standard_tool_name(tool),
         since=None if since is None else parse_moment(since, "--since"),
