@@ -11,12 +11,14 @@ import pytest
 from gateseal import Denied, Gate, Held, clock
 from gateseal.action import Action
 from gateseal.approval.attention import Attention, Inattentive
+from gateseal.cli.reports import say_report
 from gateseal.evidence.report import build
 from gateseal.evidence.report.model import Period
 from gateseal.evidence.report.tally import Habits
 from gateseal.gate import Caller, Gatekeeper, Result
 from gateseal.home import Home
 from gateseal.keys import SigningKey
+from gateseal.ledger.kinds import Traffic
 from gateseal.policy import PolicySource
 from support.ledgers import insert, signed, successor
 
@@ -196,6 +198,13 @@ def test_a_long_list_is_cut_but_counted_and_streamed_whole(gate, monkeypatch):
     report = build.compile_report(Home(), policy, Period(), streamed.append)
     assert (report.ungated.without_release, report.events_left_out, len(streamed)) == (5, 3, 5)
     assert report.events == streamed[-2:]
+
+
+def test_a_cut_list_of_hosts_says_which_it_shows(gate, capsys):
+    report = build.compile_report(Home(), PolicySource(Home().policy_file).current(), Period())
+    report.network.update({f"host{number}": Traffic() for number in range(11)})
+    say_report(report)
+    assert "These are the 10 that were sent the most, of 11." in capsys.readouterr().out
 
 
 def test_rubber_stamping_shows(cli, gate, approver):

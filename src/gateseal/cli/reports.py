@@ -43,7 +43,7 @@ def _actions(report: Report) -> None:
         ("HOST REACHED", "CONNECTIONS", "BYTES OUT", "BYTES IN"),
         [(host, *astuple(traffic)) for host, traffic in list(report.network.items())[:_SHOWN]],
     )
-    _say_rest(len(report.network))
+    _say_rest(len(report.network), f"the {_SHOWN} that were sent the most,")
 
 
 def _approvals(report: Report) -> None:
@@ -177,9 +177,9 @@ def _latest(report: Report, *kinds: EventKind) -> list[Event]:
     return [each for each in report.events if each.kind in kinds][-_SHOWN:]
 
 
-def _say_rest(total: int) -> None:
+def _say_rest(total: int, which: str = f"the last {_SHOWN}") -> None:
     if total > _SHOWN:
-        say(f"These are the last {_SHOWN} of {total:,}. --format csv lists them all.")
+        say(f"These are {which} of {total:,}. --format csv lists them all.")
 
 
 def _place(event: Event) -> tuple[int, str]:
