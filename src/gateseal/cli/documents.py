@@ -19,8 +19,6 @@ from gateseal.ledger.archives import is_archive
 from gateseal.ledger.checkpoints import Checkpoint
 from gateseal.ledger.notes import Note, NoteKey, to_base64
 
-# The files that commands are given, and where their documents go: to `--out`, or stdout.
-
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+:/")  # a Path has folded the two slashes into one
 
 

@@ -8,6 +8,7 @@
 | `copies`  | The content-addressed store, and its limits                               |
 | `history` | Changes as a person reads them, checked against the ledger                |
 | `restore` | Plans an undo, seals it, and carries it out                               |
+| `touches` | Finds the records of actions that touched a path, for `log --path`        |
 
 Git is never run. A repository is kept as the files that it is, and `git` knows which are special.
 Paths are bytes with no link in them, and `disk` never follows one that has appeared since.

@@ -44,6 +44,11 @@ def is_bookkeeping(path: bytes) -> bool:
     return is_internal(path) and _BOOKKEEPING.search(path) is not None
 
 
+def is_plumbing(path: bytes) -> bool:
+    """An object or a piece of bookkeeping. These are put back, but not listed for a person."""
+    return bool(repository_of_object(path)) or is_bookkeeping(path)
+
+
 def is_index(path: bytes) -> bool:
     return _INDEX.search(path) is not None
 

@@ -94,9 +94,7 @@ class History:
 
     def has_ever_changed(self, paths: Sequence[bytes]) -> bool:
         """Whether any action changed one of these, or anything in it."""
-        within = "(path = ? OR (path >= ? AND path < ?))"
-        found = (self.journal.changes(within, each, each + b"/", each + b"0") for each in paths)
-        return any(next(changes, None) for changes in found)
+        return any(next(self.journal.changes_within(path), None) for path in paths)
 
     def by_path(self) -> dict[bytes, list[Change]]:
         found: dict[bytes, list[Change]] = {}
@@ -109,7 +107,7 @@ class History:
         folded = (
             each[-1]._replace(old=each[0].old, how=max((one.how for one in each), key=_DOUBT.index))
             for path, each in self.by_path().items()
-            if not git.repository_of_object(path) and not git.is_bookkeeping(path)
+            if not git.is_plumbing(path)
         )
         copies = self.journal.copies
         return [each for each in folded if not is_same(copies, each.path, each.old, each.new)]

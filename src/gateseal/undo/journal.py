@@ -70,13 +70,9 @@ class Change(NamedTuple):
 
     @property
     def word(self) -> Literal["added", "modified", "deleted"]:
-        return (
-            "modified"
-            if self.old.kind and self.new.kind
-            else "added"
-            if self.new.kind
-            else "deleted"
-        )
+        if not self.new.kind:
+            return "deleted"
+        return "modified" if self.old.kind else "added"
 
 
 class Changed(NamedTuple):
@@ -229,6 +225,11 @@ class Journal:
             for id, seq, pinned, how, path, *states in rows:
                 yield Change(id, seq, pinned, how, path, State(*states[:4]), State(*states[4:]))
             last = rows[-1][0]
+
+    def changes_within(self, path: bytes) -> Iterator[Change]:
+        """Those to this path, or to anything in it. "0" is the character after "/"."""
+        where = "(path = ? OR (path >= ? AND path < ?))"
+        return self.changes(where, path, path + b"/", path + b"0")
 
     # Forgetting
 

@@ -207,7 +207,7 @@ class Plan:
                 self.left[path] = f"{as_text(folder)} is in its way, and is not kept"
                 del self.steps[path]
                 return
-            was = self._history.journal.changes("path = ? AND old_kind = 'folder'", folder)
+            was = self._journal.changes("path = ? AND old_kind = 'folder'", folder)
             self.steps[folder] = Step(folder, now, next((each.old for each in was), _NEW_FOLDER))
             if now.kind:
                 self.conflicts[folder] = f"it was a folder, and is now a {now.kind}"

@@ -222,8 +222,8 @@ class Scan:
         return Seen("folder", mode, 0, None, _PLACEHOLDER if is_placeholder else LISTED)
 
     def _may_leave_out(self, path: bytes, was: Seen | None) -> bool:
-        is_settled = was is not None and was.kind == "left out" and not self._insists
-        return is_settled or path not in self._bounds.tracked
+        stays_out = was is not None and was.kind == "left out" and not self._insists
+        return stays_out or path not in self._bounds.tracked
 
     def _leave_out(self, path: bytes, mode: int, was: Seen | None) -> Seen:
         if was and was.kind == "folder":

@@ -27,9 +27,8 @@ class Touches:
         if ledger is home.store and journal.copies.exists:
             with journal.copies.turn():
                 for each in resolved:
-                    where = "pinned AND (path = ? OR (path >= ? AND path < ?))"
-                    found = journal.changes(where, each, each + b"/", each + b"0")
-                    self._changers.update(change.seq for change in found)
+                    found = journal.changes_within(each)
+                    self._changers.update(change.seq for change in found if change.pinned)
 
     def __contains__(self, record: Record) -> bool:
         body = record.read_body()

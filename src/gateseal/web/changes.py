@@ -117,7 +117,7 @@ def _describe_steps(plan: Plan) -> list[str]:
     told = [
         f"{step.verb} {as_text(path)}"
         for path, step in plan.steps.items()
-        if not (git.repository_of_object(path) or git.is_bookkeeping(path))
+        if not git.is_plumbing(path)
     ]
     hidden = len(plan.steps) - len(told)
     return _few(told) + [f"and {hidden:,} of git's objects and logs"] * bool(hidden)

@@ -102,7 +102,7 @@ class Errands:
 
     def _attempt(self, errand: Errand, keeper: Gatekeeper) -> Told:
         answer = keeper.admit(errand.action, _CALLER)
-        if answer.ticket and answer.decision == "ask":
+        if answer.ticket:
             return {"ticket": answer.ticket, "now": clock.now()}
         if answer.decision != "allow":
             raise ApprovalError(f"Nothing was changed. {answer.ruling.reasons[0].message}")

@@ -28,7 +28,6 @@ class Station:
         """The key is matched against the mailbox before anything touches the network."""
         self.key = mailbox.load_key()
         self.keeper = keeper
-        self.home = keeper.home
         self.mailbox = mailbox
         self.waiter = waiter
         self.emit = waiter.emit

@@ -83,7 +83,7 @@ def approve(
         raise InputError("--run is for one ticket, at once. Use `gateseal approve TICKET --run`.")
     wishes = Wishes(scope, parse_span(until, "--until") if until else None, run)
     desk = open_desk(Home(home))
-    named = [desk.fetch(ticket).ticket] if ticket else None
+    named = desk.fetch(ticket) if ticket else None
     if not (named or watch or desk.pending()):
         say("Nothing is waiting. `gateseal approve --watch` stays for what comes.")
         return
@@ -93,8 +93,8 @@ def approve(
     key = functools.cache(lambda: unlock(files))
     if watch:
         _watch(desk, key, wishes)
-    elif ticket:
-        _answer_one(desk, desk.fetch(ticket), key, wishes)
+    elif named:
+        _answer_one(desk, named, key, wishes)
     else:
         _answer_each(desk, key, wishes)
 

@@ -12,16 +12,12 @@ from gateseal.approver.enrolment import (
     require_free_name,
     sign_for,
 )
-from gateseal.cli.approver_keys import (
-    enrol,
-    new_passphrase,
-    unlock_sponsor,
-)
+from gateseal.cli.approver_keys import enrol, new_passphrase, unlock_sponsor
 from gateseal.cli.options import ApproverOption, HomeOption, JsonOption, parse_key
 from gateseal.cli.output import say, say_json, say_table
 from gateseal.cli.terminal import ask, require_terminal
 from gateseal.errors import ApprovalError, InputError
-from gateseal.home import Home
+from gateseal.home import Home, require_name
 
 app = typer.Typer()
 approver = typer.Typer(no_args_is_help=True, help="Enrol, list and remove approvers.")
@@ -105,8 +101,8 @@ def remove(name: Name, sponsor: ApproverOption = None, home: HomeOption = None) 
 @approver.command()
 def reset(name: Name, home: HomeOption = None) -> None:
     """Recover from a lost passphrase: drop every approver, and enrol one on trust."""
+    require_name(name)
     gate_home = Home(home)
-    gate_home.approver_key_file(name)
     dropped = ", ".join(enrolled_names(gate_home).values()) or "none"
     require_terminal("Resetting the approvers")
     say(f"This drops every approver ({dropped}). Nobody signs for a reset, so it is")

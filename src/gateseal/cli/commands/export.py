@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +16,7 @@ from gateseal.errors import HomeError, InputError
 from gateseal.files import replacing
 from gateseal.home import Home
 from gateseal.ledger.records import Record
-from gateseal.ledger.spans import spans_of
+from gateseal.ledger.spans import Span, spans_of
 from gateseal.store.connection import RECOVER
 from gateseal.store.rows import Selection, Unread
 from gateseal.text import count_of
@@ -73,7 +73,7 @@ def export(
 
 def _incomplete(unread: Unread, count: int) -> HomeError:
     told = [f"The ledger is damaged, so this export of {count_of(count, 'record')} is incomplete."]
-    spans = [f"{first}-{last}" if last > first else str(first) for first, last in unread.records]
+    spans = _in_words(unread.records)
     if unread.end:
         # The last run ends where the search did, which says nothing of the ledger.
         spans[-1:] = [f"{first} onwards" for first, _ in unread.records[-1:]]
@@ -82,9 +82,13 @@ def _incomplete(unread: Unread, count: int) -> HomeError:
     if unread.end:
         told.append("Nor could the ledger's length, so there may be more than was found.")
     if unread.details:
-        runs = (f"{a}-{b}" if b > a else str(a) for a, b in spans_of(unread.details))
+        runs = _in_words(spans_of(unread.details))
         told.append(f"The details of these records could not be read: {', '.join(runs)}.")
     return HomeError(f"{' '.join(told)} {RECOVER}")
+
+
+def _in_words(spans: Iterable[Span]) -> list[str]:
+    return [f"{first}-{last}" if last > first else str(first) for first, last in spans]
 
 
 def _write_page(home: Home, records: Iterator[Record], out: Path | None) -> None:

@@ -93,7 +93,7 @@ def _stop_service(home: Home) -> None:
     """It has the old store open. The next hook starts another."""
     from gateseal.adapters.service import stop_service
 
-    stop_service(home.path)
+    stop_service(home)
 
 
 def _enrol_first(home: Home, name: str, key: PublicKey) -> None:

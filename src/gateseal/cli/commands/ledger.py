@@ -84,9 +84,10 @@ def repair(yes: YesOption = False, home: HomeOption = None, as_json: JsonOption 
     gate_home = Home(home)
     _ = gate_home.ledger
     if (fault := diagnose(gate_home)) is None:
-        say_json({"repaired": False}) if as_json else say(
-            "The ledger is sound. Nothing was changed."
-        )
+        if as_json:
+            say_json({"repaired": False})
+        else:
+            say("The ledger is sound. Nothing was changed.")
         return
     if not as_json:
         say(f"The ledger is damaged: {fault.split('. ')[0].rstrip('.')}.")

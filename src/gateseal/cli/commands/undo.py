@@ -253,11 +253,7 @@ def _plan_as_data(plan: Plan, beyond: list[str]) -> dict[str, Any]:
 
 
 def _say_plan(history: History, plan: Plan, beyond: list[str]) -> None:
-    shown = [
-        step
-        for path, step in plan.steps.items()
-        if not (git.repository_of_object(path) or git.is_bookkeeping(path))
-    ]
+    shown = [step for path, step in plan.steps.items() if not git.is_plumbing(path)]
     _say_few(
         [f"{step.verb:<8}{_DOUBTS.get(step.how, ' ')[0]} {_shown(step.path)}" for step in shown]
     )
