@@ -13,7 +13,7 @@ from nacl.exceptions import BadSignatureError
 from gateseal.errors import InputError
 from gateseal.keys import SigningKey
 from gateseal.ledger import signature_helper, signatures
-from gateseal.ledger.chain import Link, Verification, walk
+from gateseal.ledger.chain import Link, Problem, Verification, walk
 from support.chains import fails
 
 KEY = SigningKey.generate()
@@ -162,3 +162,7 @@ def test_a_helper_says_yes_to_each_good_batch_and_ends_at_a_bad_one(monkeypatch,
         with pytest.raises(BadSignatureError):
             signature_helper._serve()
     assert (tmp_path / "replies").read_text() == "yy"
+
+
+def test_a_message_names_a_problems_record_only_if_it_has_one():
+    assert [Problem(seq, "").place for seq in (0, None)] == [" at record 0", ""]

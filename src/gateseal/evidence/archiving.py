@@ -29,6 +29,7 @@ from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record
 from gateseal.ledger.spans import Span, count
 from gateseal.ledger.verify import verify
+from gateseal.policy.launch import RUN_TOOL
 from gateseal.store.essentials import essentials_of
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tree import Tree
@@ -38,7 +39,6 @@ _AT_ONCE = 512
 """Records that are removed in one transaction, and so the largest subtree that a gap lists."""
 _PAUSE_SECONDS = 0.005
 _LOCK_SECONDS = 30
-_LAUNCH = "gateseal:run"
 
 
 class Archived(Struct, frozen=True, kw_only=True):
@@ -136,7 +136,7 @@ def _still_needed(home: Home) -> set[int]:
         if approval := store.record(waiver.seq - 1):
             needed |= {waiver.seq, waiver.seq - 1, approval.read_body().data["held"]}
     running: set[int] = set()
-    for record in store.records(Selection(tool=_LAUNCH, details=False)):
+    for record in store.records(Selection(tool=RUN_TOOL, details=False)):
         body = record.read_body()
         if body.data.get("decision") == "allow":
             running.add(body.seq)
@@ -162,7 +162,7 @@ def _write(home: Home, end: int, writer: ArchiveWriter, chosen: _Chosen) -> None
     if not result.ok:
         problem = result.problems[0]
         raise VerificationError(
-            f"Nothing was archived, since the ledger does not verify at record {problem.seq}: "
+            f"Nothing was archived, since the ledger does not verify{problem.place}: "
             f"{problem.reason.rstrip('.')}. See `gateseal verify`."
         )
     chosen.close()
@@ -177,10 +177,8 @@ def _keep_leaves(home: Home, spans: list[Span]) -> None:
 
 
 def _seal(home: Home, end: int, out: Path, chosen: _Chosen) -> int:
-    spans, roots = (
-        [span for span, _ in chosen.subtrees],
-        [root.hex() for _, root in chosen.subtrees],
-    )
+    spans = [span for span, _ in chosen.subtrees]
+    roots = [root.hex() for _, root in chosen.subtrees]
     place = mask(os.fsencode(os.path.realpath(out)).decode(errors="replace"))
     with home.writer.entry() as entry:
         entry.root()  # so that the tree has taken them in before they go

@@ -220,7 +220,7 @@ class _Translator:
         )
         if is_prompt or body.kind == "decided":
             self._threads[body.seq] = thread
-        elif "prompt" in body.data:  # The last release sealed the model only with token use.
+        elif "prompt" in body.data:  # Older records name the model only with token use.
             self._threads[origin] = thread
         if len(self._threads) > _MOST_THREADS:
             self._threads.popitem(last=False)

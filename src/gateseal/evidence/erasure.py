@@ -61,8 +61,9 @@ def erase(
     with rearranging(home):
         clear_abandoned(home)  # a repair that was killed leaves two copies of every detail
         # The copies go first, while the records still say which session they are of.
-        with suppress(DiskFull):
-            Journal(home).erase(copied := _spans_selected(home, selections))
+        copied = _spans_selected(home, selections)
+        with suppress(DiskFull):  # then it is tried again below, once there is room
+            Journal(home).erase(copied)
             copied = []
         in_archives = {each: list(_detailed(each, selections, _sparing(by))) for each in archived}
         chosen = sorted(set(erasable(home, by, selections)).union(*in_archives.values()))

@@ -127,9 +127,8 @@ def check_chain(home: Home) -> Finding:
     """Every record since the last verified checkpoint."""
     result, resting = check_ledger(home, Requirements())
     if problems := result.problems:
-        place = "" if problems[0].seq is None else f" at record {problems[0].seq}"
         reason = problems[0].reason.removesuffix(RECOVER).rstrip(". ")
-        return Finding("ledger", "problem", f"It fails{place}: {reason}.", _RESTORE)
+        return Finding("ledger", "problem", f"It fails{problems[0].place}: {reason}.", _RESTORE)
     found = check_head(home)
     notes = [*(gap.notice() for gap in result.gaps), *([str(resting)] if resting else [])]
     return replace(found, message="\n".join([found.message, *notes]))

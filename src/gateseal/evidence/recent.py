@@ -28,9 +28,10 @@ from gateseal.home import Home
 from gateseal.ledger import merkle
 from gateseal.ledger.chain import Link, walk
 from gateseal.ledger.checkpoints import Checkpoint, read_note
-from gateseal.ledger.erasure import MissingDetails
+from gateseal.ledger.erasure import MissingDetails, erased_by
 from gateseal.ledger.gaps import Gap
 from gateseal.ledger.records import Body, Record
+from gateseal.ledger.spans import count
 from gateseal.ledger.story import Story
 from gateseal.ledger.verify import LedgerVerification
 from gateseal.store.rows import BLOCK, Selection
@@ -140,7 +141,8 @@ def _save(home: Home, result: LedgerVerification, before: _Verified) -> None:
 
 
 def _start(home: Home, verified: _Verified, since: int | None) -> int:
-    """A block before the first that matters, and back to where no hold or grant is half told."""
+    """One block before the first that matters, or earlier if a later record names a hold or a
+    grant from before that."""
     in_period = (n for n, time in enumerate(verified.latest) if since is not None and time >= since)
     start = (next(in_period, len(verified.latest)) - 1) * BLOCK
     if start <= 0:
@@ -162,9 +164,7 @@ class _Stretch:
         self._home, self._verified, self._start, self._since = home, verified, start, since
         self._lineage = home.writer.lineage()
         self._story, self._missing = Story(home.ledger), MissingDetails()
-        subtree = Tree(home.store, home.ledger).subtree
-        levels = [level for level in range(63, -1, -1) if start >> level & 1]
-        self._tree = merkle.Frontier(start, [subtree(n, (start >> n) - 1) for n in levels])
+        self._tree = Tree(home.store, home.ledger).frontier(start)
         self._first = home.writer.open(self._record(start))
         self._began = clock.parse_time(self._first.time)
 
@@ -195,11 +195,8 @@ class _Stretch:
         if signed:
             require_growth(home, signed, Checkpoint("", self._tree.size, self._tree.root()))
         result.approvers_on_trust = self._story.on_trust
-        result.details_erased = sum(
-            last - first + 1
-            for record in home.store.records(Selection(kind="erased", end=result.size))
-            for first, last in record.check_hashes().data["records"]
-        )
+        erasures = home.store.records(Selection(kind="erased", end=result.size))
+        result.details_erased = sum(count(erased_by(each.check_hashes())) for each in erasures)
         return result
 
     def _still_in_force(self) -> Iterator[Record]:
@@ -220,7 +217,7 @@ class _Stretch:
         for record in self._home.store.records(Selection(start=self._start)):
             body = record.check_hashes()
             lineage.require_own(body.ledger)
-            key = lineage.keys[sum(seq < body.seq for seq in lineage.rotations)]
+            key = lineage.key_at(body.seq)
             yield Link(body.seq, record.hash, body.previous, record.signature_by(key))
             self._follow(record, body)
             see(record)

@@ -43,7 +43,7 @@ from gateseal.ledger.verify import verify
 from gateseal.scratch import scratch_folder
 from gateseal.store.base import Store
 from gateseal.store.carving import carve, read_header
-from gateseal.store.connection import DiskFull
+from gateseal.store.connection import FILE_SUFFIXES, DiskFull
 from gateseal.store.essentials import copy_essentials, is_intact, read_essentials
 from gateseal.store.rows import Detail, Labelled, Selection
 from gateseal.store.schema import SCHEMA_VERSION
@@ -57,8 +57,6 @@ if TYPE_CHECKING:
     from gateseal.store.postgres.store import PostgresStore
 
 _UNFINISHED = ".unfinished"
-_SQLITE_SUFFIXES = ("", "-wal", "-shm")
-"""The database moves first. Left without its WAL, it would pass for a sound, older one."""
 _IS_STORED = "SELECT 1 FROM sqlite_master WHERE name = ? AND type = 'table' AND rootpage"
 
 Origin = Literal["store", "backup", "none"]
@@ -194,7 +192,7 @@ class _Rebuilding:
     def take_back(self) -> None:
         """Undo a swap that died before the new store was in place."""
         path = self._old.path
-        names = [path.name + suffix for suffix in reversed(_SQLITE_SUFFIXES)]
+        names = [path.name + suffix for suffix in reversed(FILE_SUFFIXES)]
         moved = [name for name in names if (self._aside / name).exists()]
         if path.name in moved and not any(path.with_name(name).exists() for name in moved):
             for name in moved:
@@ -231,7 +229,7 @@ class _Rebuilding:
         new.create()
         for _ in new.loading(sieve.sift(lineage)):
             pass
-        size = max(sieve.size, self._size_once(lineage))
+        size = max(sieve.size, self._known_size(lineage))
         end = [(sieve.size, size - 1)] if size > sieve.size else []
         lost = without(merged([*replaced, *sieve.holes, *end]), sieve.gaps.archived)
         data = GapLeft(
@@ -258,13 +256,21 @@ class _Rebuilding:
             )
         checkpoint_key = custody.read_key_file(home.checkpoint_key_file).public.did
         data = Opened(key=key.public.did, checkpoint_key=checkpoint_key).members()
-        place = {"ledger": home.ledger, "seq": 0, "previous": None, "moment": clock.now()}
-        record = seal(key, kind=Opened.kind, data=data, detail=None, **place)  # type: ignore[arg-type]
+        record = seal(
+            key,
+            ledger=home.ledger,
+            seq=0,
+            previous=None,
+            moment=clock.now(),
+            kind=Opened.kind,
+            data=data,
+            detail=None,
+        )
         self._sieve.add([record])
         return Lineage.opened_by(record, key.public)
 
-    def _size_once(self, lineage: Lineage) -> int:
-        """How long anything else says that the ledger has been."""
+    def _known_size(self, lineage: Lineage) -> int:
+        """The most records that the database or a checkpoint says the ledger has had."""
         sizes = [self._shared.size() if self._shared else 0]
         for file in (self._home.last_checkpoint_file, cosigned_file(self._home)):
             with suppress(GatesealError):
@@ -311,7 +317,8 @@ class _Rebuilding:
             mending.remember(replacement, self._new)
         replacement.close()
         old.close()
-        for suffix in _SQLITE_SUFFIXES:
+        # The database moves first. Left without its WAL, it would pass for a sound, older one.
+        for suffix in FILE_SUFFIXES:
             if (file := Path(f"{old.path}{suffix}")).exists():
                 _set_aside(file, aside)
         os.replace(replacement.path, old.path)
@@ -352,7 +359,7 @@ def _workroom(home: Home) -> Iterator[Path]:
 
 
 def _as_shared(store: Store) -> "PostgresStore | None":
-    if isinstance(store, SqliteStore):
+    if isinstance(store, SqliteStore):  # and then psycopg need not be installed
         return None
     from gateseal.store.postgres.store import PostgresStore
 
@@ -390,10 +397,9 @@ def _readable_tables(path: Path) -> Iterator[tuple[str, list[Any]]]:
 
 def _is_unanswered(store: Store, ticket: str, held: int, gap: Gap) -> bool:
     """By the ledger, since the ticket itself may be from the backup."""
-    lost: list[Span] = gap.records
-    if gap.open_ended or any(last >= held for _, last in lost) or store.proposal(ticket) is None:
+    if gap.open_ended or store.proposal(ticket) is None:
         return False
-    if any(last >= held for _, last in store.gaps().archived):
+    if any(last >= held for _, last in (*gap.records, *store.gaps().archived)):
         return False
     answers = (Selection(start=held, kind=kind) for kind in ("approved", "rejected", "withdrawn"))
     return held < gap.seq and not any(

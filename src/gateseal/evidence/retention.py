@@ -23,9 +23,8 @@ def expire_details(home: Home) -> None:
         reason = f"the policy keeps them for {days} days"
         try:
             erase(home, "age", [old], reason, archived, gently=True)
-        except (
-            InputError
-        ):  # An archive is damaged, as `verify` says. The rest must not wait for it.
+        except InputError:
+            # An archive is damaged, as `verify` says. The rest must not wait for it.
             for some in ([], *([each] for each in archived)):
                 with suppress(InputError):
                     erase(home, "age", [old], reason, some, gently=True)

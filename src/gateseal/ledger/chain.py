@@ -27,6 +27,11 @@ class Problem(Struct, frozen=True):
     seq: int | None
     reason: str
 
+    @property
+    def place(self) -> str:
+        """To follow a verb in a message. It is empty if no one record is at fault."""
+        return "" if self.seq is None else f" at record {self.seq}"
+
 
 class Verification(Struct, kw_only=True):
     """What a check found. A subclass's members appear in `verify --json` too."""

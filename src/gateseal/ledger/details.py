@@ -107,7 +107,7 @@ def mask_proposal(proposal: Proposal, *, by_words: bool = True) -> str:
 
 
 def was_masked_by_shapes(proposal: Proposal, masked_hash: str) -> bool:
-    """Whether a release that did not yet mask by words held this, and it makes a difference."""
+    """Whether an older Gateseal held this, and masked it otherwise than this one would."""
     if sha256(mask_proposal(proposal)) == masked_hash:
         return False
     return sha256(mask_proposal(proposal, by_words=False)) == masked_hash

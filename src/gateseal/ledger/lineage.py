@@ -47,10 +47,13 @@ class Lineage(Struct, frozen=True):
     def last_change(self) -> int:
         return self.rotations[-1] if self.rotations else 0
 
+    def key_at(self, seq: int) -> PublicKey:
+        return self.keys[bisect.bisect_left(self.rotations, seq)]
+
     def open(self, record: Record) -> Body:
         """Check a record of this ledger against the key that was current in its time."""
         body = record.check_hashes()
-        record.check_signature(self.keys[bisect.bisect_left(self.rotations, body.seq)])
+        record.check_signature(self.key_at(body.seq))
         self.require_own(body.ledger)
         return body
 

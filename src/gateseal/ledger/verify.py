@@ -176,9 +176,8 @@ class _Reader:
                         self._gaps.append(Gap.read(record.read_body()))
         gaps = Gaps(self._gaps)
         due = holes if self.whole_before is None else common(holes, [(0, self.whole_before - 1)])
-        if (unexplained := gaps.unexplained(due)) and (
-            first := unexplained[0][0]
-        ) <= result.records:
+        unexplained = gaps.unexplained(due)
+        if unexplained and (first := unexplained[0][0]) <= result.records:
             following = next(last + 1 for _, last in holes if last >= first)
             result.problems, result.records, result.head = [], first, None
             result.fail(first, f"it is missing or out of order: record {following} is in its place")

@@ -60,9 +60,8 @@ def read_header(database: Path) -> tuple[int, int]:
         header = _reader(stack, database)(0, 100)
     if not header.startswith(b"SQLite format 3\0"):
         return 0, 0
-    return int.from_bytes(header[60:64]), int.from_bytes(header[16:18]) * int.from_bytes(
-        header[28:32]
-    )
+    page_size, pages = int.from_bytes(header[16:18]), int.from_bytes(header[28:32])
+    return int.from_bytes(header[60:64]), page_size * pages
 
 
 def _reader(stack: ExitStack, path: Path) -> Callable[[int, int], bytes]:

@@ -14,6 +14,7 @@ from gateseal import locks
 from gateseal.errors import HomeError, Unreachable
 from gateseal.files import sync
 
+FILE_SUFFIXES = ("", "-wal", "-shm")
 LOCK_TIMEOUT_SECONDS = 30
 _PATIENCE_ONCE_STUCK = 0.2
 _MOST_OPEN = 8

@@ -148,9 +148,8 @@ class Sieve:
         wanted = None if holds(erased, body.seq) else body.detail_hash
         found = self._query("SELECT detail, session, tool FROM details WHERE hash = ?", wanted)
         detail, session, tool = found[0] if found else (None, None, None)
-        return Record(record.canonical, record.hash, record.signature, detail), Labels(
-            session, tool
-        )
+        whole = Record(record.canonical, record.hash, record.signature, detail)
+        return whole, Labels(session, tool)
 
     def _essentials(self) -> list[Record]:
         listing = "SELECT canonical, hash, signature FROM found WHERE essential ORDER BY seq"

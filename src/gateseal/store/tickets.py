@@ -62,7 +62,7 @@ class Ticket(Struct, frozen=True, kw_only=True):
 
     @property
     def is_from_first_release(self) -> bool:
-        """That kept only what an ordinary grant needs."""
+        """Such a ticket has only what an ordinary grant needs, and no `call` or `offer`."""
         return not self.call
 
 

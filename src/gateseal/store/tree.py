@@ -52,6 +52,11 @@ class Tree:
             return leaves[offset]
         return merkle.node_hash(*(self.subtree(level - 1, 2 * index + side) for side in (0, 1)))
 
+    def frontier(self, size: int) -> merkle.Frontier:
+        """The tree of the first `size` records. Unchecked too."""
+        levels = [level for level in range(63, -1, -1) if size >> level & 1]
+        return merkle.Frontier(size, [self.subtree(level, (size >> level) - 1) for level in levels])
+
     def leaves(self, first: int, last: int) -> list[bytes]:
         """Unchecked too."""
         blocks = range(first // BLOCK, last // BLOCK + 1)
@@ -116,9 +121,7 @@ class Tree:
         try:
             tip = self._store.recall(_TIP, "tip", now=0)
             if tip and 0 < tip.size <= at_most:
-                levels = [level for level in range(63, -1, -1) if tip.size >> level & 1]
-                edge = [self.subtree(level, (tip.size >> level) - 1) for level in levels]
-                tree = merkle.Frontier(tip.size, edge)
+                tree = self.frontier(tip.size)
                 key.public.verify(self._statement(tree, tip.head), tip.signature)
                 return tree, tip.head
         except (DamagedState, VerificationError):

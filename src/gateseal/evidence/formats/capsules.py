@@ -62,14 +62,14 @@ class Collection:
         self._key = required.require_key(
             "An agent-capsule chain", f"{CAPSULE_KEY} `gateseal export` prints the key of its own."
         )
-        self._demands = required
+        self._required = required
         self.result = CapsuleVerification(format=format, key=self._key.did, quick=required.quick)
         self._seals: dict[str, Seal] = {}
         self._found: set[str] = set()
         self._unsealed = 0
         self._meta_head: str | None = None
 
-    def walk_meta(self, capsules: Iterable[Capsule]) -> Verification:
+    def walk_meta(self, capsules: Iterable[Capsule]) -> None:
         seals: dict[str, Seal] = {}
 
         def collect(_: Link, content: dict[str, Any]) -> None:
@@ -81,9 +81,8 @@ class Collection:
         self.result.meta_records = walked.records
         if walked.ok:
             self._seals, self._meta_head = seals, walked.head
-        return walked
 
-    def walk_chain(self, name: str, capsules: Iterable[Capsule]) -> Verification:
+    def walk_chain(self, name: str, capsules: Iterable[Capsule]) -> None:
         # Also by the name that is signed, so that renaming a file does not free it of its seal.
         names, reached = {name}, {}
 
@@ -105,7 +104,6 @@ class Collection:
                 self._compare(name, seal, reached.get(each), walked.records)
             covered = max((seal.capsule_count for seal in sealed.values()), default=0)
             self._unsealed += max(0, walked.records - covered)
-        return walked
 
     def fail(self, name: str, seq: int | None, reason: str) -> None:
         if len(self.result.problems) < _MOST_PROBLEMS:
@@ -113,7 +111,7 @@ class Collection:
 
     def conclude(self, belongs_here: Callable[[Seal], bool], *, whole: bool) -> Verification:
         """With `whole`, the head is that of the meta-chain, which stands for all the rest."""
-        result, expected = self.result, self._demands.expected_head
+        result, expected = self.result, self._required.expected_head
         for name, seal in self._seals.items():
             if name not in self._found and belongs_here(seal):
                 reason = "the meta-chain seals it, but it is not here. If it was left out on "
@@ -137,7 +135,7 @@ class Collection:
             unsealed = count_of(self._unsealed, "capsule")
             result.notes.append(f"Not sealed in the meta-chain yet: {unsealed}")
         if result.head:
-            result.not_proved += self._demands.open_ends()
+            result.not_proved += self._required.open_ends()
         else:
             result.not_proved.append("that no chain was cut short or removed.")
 

@@ -159,9 +159,6 @@ class ClineTaskReader(_Cline):
         """By what each call was about, since a message on the screen has no call's id."""
         self._read_history(objects_in(self._beside("api_conversation_history.json"), "messages"))
 
-    def subagents(self) -> list[Path]:
-        return []
-
     def tool_at_hook(self, call: Call) -> str:
         return _JUDGED_AS.get(call.tool, call.tool)
 

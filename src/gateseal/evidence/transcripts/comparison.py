@@ -117,9 +117,8 @@ def _take(records: dict[int, None]) -> int | None:
 def _gist(call_id: str, tool: str, input: Mapping[str, Any]) -> str:
     """What a call is about, in whichever form it is told."""
     if tool.startswith("MCP:"):
-        return (
-            "MCP"  # A transcript joins the server's name to the tool's, and a hook leaves it out.
-        )
+        # A transcript joins the server's name to the tool's, and a hook leaves it out.
+        return "MCP"
     path = os.path.basename(text_in(input, "file_path") or text_in(input, "path"))
     match job := HOSTS_TOOLS.get(tool, tool):
         case "shell":

@@ -148,6 +148,8 @@ def conversations_in(database: Path) -> dict[Path, int]:
 
 
 class CursorDatabaseReader(_Cursor):
+    """Here each subagent is a conversation of its own."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.session = path.name
@@ -166,9 +168,6 @@ class CursorDatabaseReader(_Cursor):
                 key = f"bubbleId:{self.session}:{text_in(bubble, 'bubbleId')}"
                 # An older Cursor kept each message in this list, and not in a row of its own.
                 yield number, {**bubble, **(_row(connection, key) or {})}
-
-    def subagents(self) -> list[Path]:
-        return []  # Each is a conversation of its own.
 
     def read(self, line: Line, number: int) -> Iterator[Item]:
         key, text = text_in(line, "bubbleId") or f"message {number}", text_in(line, "text")

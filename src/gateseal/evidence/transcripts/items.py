@@ -85,9 +85,9 @@ class Reader(ABC):
     @abstractmethod
     def read(self, line: Line, number: int) -> Iterator[Item]: ...
 
-    @abstractmethod
     def subagents(self) -> list[Path]:
         """The transcripts of the agents that this one started. Ask after reading."""
+        return []
 
     def tool_at_hook(self, call: Call) -> str:
         return call.tool

@@ -24,8 +24,6 @@ from gateseal.store.base import Ledger
 from gateseal.store.tree import Tree
 from gateseal.text import count_of
 
-# Feeds a Gateseal ledger's records to the verifier, wherever they come from.
-
 Progress = Callable[[float], None]
 """Told what share of the work is done, now and then."""
 
@@ -104,11 +102,11 @@ def reporting(
 
 # Verifies a ledger where it is kept: in a home, or in a team's database.
 
-_NO_DEMANDS = Requirements()
+_NO_REQUIREMENTS = Requirements()
 
 
 def verify_home(
-    home: Home, required: Requirements = _NO_DEMANDS, progress: Progress | None = None
+    home: Home, required: Requirements = _NO_REQUIREMENTS, progress: Progress | None = None
 ) -> LedgerVerification:
     try:
         remembered = home.store.remembered_head()
@@ -214,9 +212,8 @@ def blaming_the_record() -> Iterator[None]:
 def _require_ok(result: LedgerVerification) -> LedgerVerification:
     if not result.ok:
         problem = result.problems[0]
-        place = "" if problem.seq is None else f" at record {problem.seq}"
         raise VerificationError(
-            f"The ledger does not verify{place}, so nothing was written: "
+            f"The ledger does not verify{problem.place}, so nothing was written: "
             f"{problem.reason.rstrip('.')}. See `gateseal verify`."
         )
     return result

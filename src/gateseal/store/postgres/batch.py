@@ -5,8 +5,12 @@ from typing import Literal, Self
 from msgspec import Struct
 
 from gateseal.clock import parse_time
+from gateseal.files import MB
 from gateseal.ledger.records import Labels, Record
 from gateseal.store.tickets import SignedTicket
+
+BATCH_BYTES = 4 * MB
+"""A whole ledger is sent in statements of about this size."""
 
 
 class Row(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -9,19 +9,17 @@ import msgspec
 
 from gateseal import clock
 from gateseal.errors import HomeError, VerificationError
-from gateseal.files import MB, sync
+from gateseal.files import sync
 from gateseal.keys import PublicKey
 from gateseal.ledger.records import Record
 from gateseal.ledger.verify import verify
 from gateseal.store.postgres import schema
-from gateseal.store.postgres.batch import Row
+from gateseal.store.postgres.batch import BATCH_BYTES, Row
 from gateseal.store.postgres.link import LONG_SECONDS, Link
 from gateseal.store.postgres.reading import PostgresLedger
 from gateseal.store.postgres.store import PostgresStore
 from gateseal.store.rows import BLOCK, Labelled, Selection
 from gateseal.store.sqlite import SqliteStore
-
-_BATCH_BYTES = 4 * MB
 
 
 def prepare(target: PostgresStore, ledger: str, first_key: PublicKey) -> None:
@@ -61,7 +59,7 @@ def mend(
         if not result.ok:
             problem = result.problems[0]
             raise HomeError(
-                f"Nothing was changed. The database holds a forged row at record {problem.seq} "
+                f"Nothing was changed. The database holds a forged row{problem.place} "
                 f"({problem.reason}), which a gate may not remove. Ask the administrator to delete "
                 "it, and run this again."
             )
@@ -73,7 +71,7 @@ def put(link: Link, ledger: str, records: Iterable[Labelled]) -> None:
     for record, labels in records:
         rows.append(Row.read(record, labels))
         weight += len(record.canonical) + len(record.detail or "")
-        if weight > _BATCH_BYTES:
+        if weight > BATCH_BYTES:
             _send(link, ledger, rows)
             rows, weight = [], 0
     _send(link, ledger, rows)

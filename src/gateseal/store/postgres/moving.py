@@ -7,11 +7,12 @@ from pathlib import Path
 import msgspec
 
 from gateseal.errors import VerificationError
-from gateseal.files import MB, sync_folder
+from gateseal.files import sync_folder
 from gateseal.keys import PublicKey
 from gateseal.ledger.spans import spans_of
 from gateseal.ledger.verify import verify
-from gateseal.store.postgres.batch import Batch, QueueChange, Row
+from gateseal.store.connection import FILE_SUFFIXES
+from gateseal.store.postgres.batch import BATCH_BYTES, Batch, QueueChange, Row
 from gateseal.store.postgres.link import LONG_SECONDS
 from gateseal.store.postgres.mending import put
 from gateseal.store.postgres.reading import PostgresLedger
@@ -20,8 +21,6 @@ from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.sqlite import SqliteStore
 from gateseal.store.tickets import SignedTicket
 from gateseal.store.writer import Entry
-
-_BATCH_BYTES = 4 * MB
 
 
 def move(entry: Entry, source: SqliteStore, target: PostgresStore, first_key: PublicKey) -> None:
@@ -43,9 +42,8 @@ def move(entry: Entry, source: SqliteStore, target: PostgresStore, first_key: Pu
         result = verify(copy.records(), first_key, expected_head=entry.head.hash, local=True)
         if not result.ok:
             problem = result.problems[0]
-            place = "" if problem.seq is None else f" at record {problem.seq}"
             raise VerificationError(
-                f"The ledger was not moved, since its copy does not verify{place}: "
+                f"The ledger was not moved, since its copy does not verify{problem.place}: "
                 f"{problem.reason.rstrip('.')}. See `gateseal verify`."
             )
         target.begin_with(source.records(Selection(details=False)))
@@ -73,7 +71,7 @@ def _batches(entry: Entry, source: SqliteStore, start: int) -> Iterator[Batch]:
         for record in source.records(Selection(start=first, end=first + BLOCK)):
             batch.rows.append(Row.read(record, labels[record.read_body().seq]))
             weight += len(record.canonical) + len(record.detail or "")
-            if weight > _BATCH_BYTES:
+            if weight > BATCH_BYTES:
                 yield batch
                 batch, weight = Batch(record.hash), 0
     for ticket in source.tickets(entry.now):
@@ -83,5 +81,5 @@ def _batches(entry: Entry, source: SqliteStore, start: int) -> Iterator[Batch]:
 
 
 def _remove(database: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
+    for suffix in FILE_SUFFIXES:
         Path(f"{database}{suffix}").unlink(missing_ok=True)
