@@ -4,6 +4,7 @@ import io
 import json
 import sqlite3
 import time
+import tracemalloc
 from contextlib import closing
 
 import pytest
@@ -12,6 +13,7 @@ from gateseal import Denied, Gate, Held, clock
 from gateseal.action import Action
 from gateseal.approval.attention import Attention, Inattentive
 from gateseal.cli.reports import say_report
+from gateseal.errors import VerificationError
 from gateseal.evidence.report import build
 from gateseal.evidence.report.model import Period
 from gateseal.evidence.report.tally import Habits
@@ -253,6 +255,19 @@ def test_a_signed_record_that_makes_no_sense_gets_no_report(cli, gate, kind, dat
     with Home().writer.entry() as entry:
         entry._append(kind, data)
     assert "cannot be understood" in cli("report", expect=1).stderr
+
+
+def test_a_forged_seq_does_not_choose_how_much_memory_a_report_takes(gate):
+    home = Home()
+    insert(home, signed(*successor(home, SigningKey.generate(), seq=10**8)))
+    policy = PolicySource(home.policy_file).current()
+    tracemalloc.start()
+    try:
+        with pytest.raises(VerificationError, match="does not verify"):
+            build.compile_report(home, policy, Period())
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("time", ["soon", "0001-01-01T00:00:00+23:00"])

@@ -29,6 +29,7 @@ from gateseal.evidence.report.model import (
 from gateseal.ledger.details import summarise_input
 from gateseal.ledger.kinds import Traffic, traffic_in
 from gateseal.ledger.records import Body, Outcome, Record
+from gateseal.ledger.spans import Marks
 from gateseal.text import count_of, shorten
 
 # How each approver went about approving, and which patterns suggest that attention ran out.
@@ -105,11 +106,10 @@ def shared_signs(longest_streak: int, rules: Mapping[str, RuleFigures]) -> Itera
             yield Sign("routine", f"rule {name}", detail)
 
 
-# Counting a ledger's records as they stream past. It keeps one byte for each, and no record.
+# Counting a ledger's records as they stream past. It keeps two bits at most for each.
 
 _NO_RULE = "(no rule)"
 _LONGEST_TEXT = 300
-_SETTLED, _AWAITS_ANSWER, _AWAITS_OUTCOME = range(3)
 
 
 class Tally:
@@ -129,7 +129,7 @@ class Tally:
         self.key_records: list[Record] = []
         self.longest_streak = self._streak = 0
         self._period, self._record_at, self._on_event = period, record_at, on_event
-        self._states = bytearray()
+        self._awaiting_answer, self._awaiting_outcome = Marks(), Marks()
         self.unanswered_messages: dict[str, int] = defaultdict(int)
         self.network: dict[str, Traffic] = defaultdict(Traffic)
         # A write whose outcome was unknown may be looked for again. The last finding counts.
@@ -137,7 +137,6 @@ class Tally:
 
     def see(self, record: Record) -> None:
         body = record.read_body()
-        self._states += bytes(body.seq + 1 - len(self._states))  # earlier ones may be left out
         self._note_context(record, body)
         if not self._in_period(body):
             return
@@ -175,8 +174,8 @@ class Tally:
     def finish(self) -> None:
         for finding in self._last_findings.values():
             self._finished(*finding)
-        self.holds.unanswered = self._states.count(_AWAITS_ANSWER)
-        self.outcomes.not_reported = self._states.count(_AWAITS_OUTCOME)
+        self.holds.unanswered = len(self._awaiting_answer)
+        self.outcomes.not_reported = len(self._awaiting_outcome)
 
     def _in_period(self, body: Body) -> bool:
         since, until = self._period.since, self._period.until
@@ -194,9 +193,9 @@ class Tally:
                 if name := record.read_detail().get("name"):
                     self.names[body.data["key"]] = msgspec.convert(name, str)
             case "approved" | "rejected" | "withdrawn":
-                self._states[_earlier(body, "held")] = _SETTLED
+                self._awaiting_answer.take(held := _earlier(body, "held"), held)
             case "finished":
-                self._states[_earlier(body, "decided")] = _SETTLED
+                self._awaiting_outcome.take(decided := _earlier(body, "decided"), decided)
 
     def _decided(self, body: Body) -> None:
         data = body.data
@@ -204,11 +203,11 @@ class Tally:
         for figures in (self.decisions, *(self.rules[name] for name in _rules(body))):
             _count(figures, decision)
         if decision == "allow":
-            self._states[body.seq] = _AWAITS_OUTCOME
+            self._awaiting_outcome.add(body.seq)
             self.holds.released_by_grant += "approved" in data
             self.waivers.released += "waivers" in data
         elif decision == "ask" and "joins" not in data:
-            self._states[body.seq] = _AWAITS_ANSWER
+            self._awaiting_answer.add(body.seq)
             self.holds.held += 1
 
     def _approved(self, body: Body) -> None:
