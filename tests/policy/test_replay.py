@@ -103,6 +103,18 @@ def test_history_is_judged_with_no_home_and_the_best_waivers_are_named(cli, user
     assert recent["replayed"] == 1
 
 
+def test_an_example_from_history_hides_what_is_under_a_secrets_name(cli, project):
+    (policy := project / "p.toml").write_text(
+        'default = "allow"\n[rules.logins]\ndecision = "deny"\nwhen = { tool = "log_in" }\n'
+    )
+    call = {"type": "tool_use", "name": "log_in", "input": {"user": "ada", "password": "tulips"}}
+    line = {"type": "assistant", "sessionId": "s", "message": {"content": [call]}}
+    (project / "one.jsonl").write_text(f"{json.dumps(line)}\n")
+
+    printed = cli("policy", "replay", policy, "--transcripts", "one.jsonl").stdout
+    assert "ada" in printed and "tulips" not in printed
+
+
 def test_what_no_waiver_covers_gets_an_exception_that_works(cli, project):
     (policy := project / "p.toml").write_text('extends = "coding"\nrules.publish.once = true\n')
     write_claude(project / "one.jsonl", project, ["npm publish"] * 3)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gateseal import strictjson
 from gateseal.action import Action, parse_action
 from gateseal.approval.waiver import Offer, Seen, Terms
 from gateseal.clock import parse_time
@@ -24,8 +23,7 @@ from gateseal.gate import Caller
 from gateseal.gate.judge import Judged, judge, rule_names, surroundings_for
 from gateseal.gate.session import Session
 from gateseal.home import Home
-from gateseal.ledger.details import summarise_input
-from gateseal.ledger.masking import mask
+from gateseal.ledger.details import describe_input, summarise_input
 from gateseal.policy import Decision, Policy, Ruling
 
 
@@ -72,7 +70,7 @@ class Forecast:
         self.decisions[ruling.decision] += 1
         if ruling.decision == "allow":
             return
-        example = f"{action.tool} {summarise_input(_masked(action))}"
+        example = f"{action.tool} {summarise_input(describe_input(action.input))}"
         for rule in rule_names(ruling):
             stops = RuleStops(rule, ruling.decision, example)
             self._rules.setdefault((rule, ruling.decision), stops).stops += 1
@@ -114,13 +112,6 @@ class Forecast:
             return False
         signed[excused.index(max(excused, key=len))].spares += 1
         return True
-
-
-def _masked(action: Action) -> dict[str, str]:
-    return {
-        name: mask(value if isinstance(value, str) else strictjson.dumps(value))
-        for name, value in action.input.items()
-    }
 
 
 def read_transcripts(forecast: Forecast, files: Iterable[Path], since: int | None) -> Iterator[str]:
