@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import dataclasses
 import decimal
 import itertools
@@ -190,7 +191,7 @@ def test_arguments_that_are_paths_are_judged_and_kept_for_undo(user_home, projec
     for also in (user_home / ".ssh/id_rsa", ["a", "~/.ssh/id_rsa"], {"~/.ssh/id_rsa"}):
         with pytest.raises(Denied, match="rule credentials"):
             stamp(notes, also)
-    with pytest.raises(Denied, match="not an action"):
+    with pytest.raises(Denied, match="is not a path"):
         stamp(notes, 7)
     stamp(notes)
 
@@ -198,6 +199,17 @@ def test_arguments_that_are_paths_are_judged_and_kept_for_undo(user_home, projec
     assert released["detail"]["action"]["paths"] == ["fixed", str(notes)]
     cli("undo", released["seq"], "--yes")
     assert notes.read_text() == "before"
+
+
+@pytest.mark.parametrize("holder", [iter, collections.deque, lambda paths: [object()]])
+def test_paths_that_cannot_be_read_are_refused_and_not_judged_as_their_repr(project, holder):
+    gate = Gate()
+    remove = gate.guard(path_args="files")(lambda files: pytest.fail("it ran"))
+
+    with pytest.raises(Denied, match="is not a path"):
+        remove(holder(["~/.ssh/id_rsa"]))
+
+    assert gate.latest(1)[0]["data"]["decision"] == "deny"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`Gate`: Python values in, a permit or an exception out."""
 
+import enum
 import functools
 import itertools
 import os
@@ -7,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, cast, overload
 
 from gateseal.action import Action, parse_action
-from gateseal.api.guard import Call, Names, Translator, guarded
+from gateseal.api.guard import Call, Names, Translator, guarded, paths_in
 from gateseal.api.permit import Denied, Held, Permit, Ruling, published
 from gateseal.api.snapshot import snapshot
 from gateseal.errors import GatesealError, HomeError, InputError
@@ -135,6 +136,13 @@ class Gate:
         if unknown := more.keys() - Circumstances.__annotations__.keys():
             known = ", ".join(Circumstances.__annotations__)
             raise TypeError(f"unexpected keyword {min(unknown)!r}; the keywords are {known}")
+        for path in paths_in(more.get("paths")):
+            # Its `repr` would be judged, and pass for a harmless file in the working directory.
+            if not isinstance(path, str | bytes | os.PathLike | enum.Enum):
+                raise InputError(
+                    f"A value of type {type(path).__name__} is not a path. "
+                    "Give text or a Path, or a list of those."
+                )
         given = {name: value for name, value in more.items() if value is not None}
         members: dict[str, object] = {
             "tool": tool,

@@ -1,7 +1,7 @@
 """Behind `Gate.guard`: a function's call as an action, and wrappers that wait for its permit."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence, Set
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Translator:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         input = self._input(bound.arguments)
-        paths = [path for name in self._paths for path in _each(bound.arguments[name])]
+        paths = [path for name in self._paths for path in paths_in(bound.arguments[name])]
         if self._shell is None:
             return Call(self._name, input, paths)
         # As a host's shell tool is spelt, so that all that holds for a shell holds for this one.
@@ -74,8 +74,9 @@ def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _each(paths: object) -> list[Any]:
-    if isinstance(paths, set | frozenset):
+def paths_in(paths: object) -> list[Any]:
+    """From one path, several, or None."""
+    if isinstance(paths, Set):
         return sorted(paths, key=repr)
     return [] if paths is None else list(paths) if isinstance(paths, list | tuple) else [paths]
 
