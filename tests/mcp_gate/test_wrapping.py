@@ -102,6 +102,17 @@ def unwrap(user_home):
     return lambda host, project=None: unwrap_servers(host, user_home=user_home, project=project)
 
 
+def test_a_preset_is_not_taken_for_a_file_of_the_same_name(
+    configure, user_home, gate_home, project
+):
+    file = configure("codex", str.encode)
+    (project / "coding").write_text('default = "allow"')
+
+    wrap_servers("codex", user_home=user_home, project=None, gate_home=gate_home, policy="coding")
+
+    assert '"--policy", "coding"' in file.read_text()
+
+
 SAVED = {
     "plain": str.encode,
     "by Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),

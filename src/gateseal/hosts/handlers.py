@@ -27,10 +27,13 @@ def client_command(host: str, home: Home | Path, policy: str | None = None) -> l
     """The command to install. Its home is written in, so that no variable can redirect it."""
     path = home.path if isinstance(home, Home) else Home(home).path
     command = [sys.executable, "-I", "-S", str(CLIENT), host, str(path)]
-    if policy is not None:
-        is_file = policy not in preset_names() and os.path.exists(policy)
-        command.append(os.path.abspath(policy) if is_file else policy)
-    return command
+    return command if policy is None else [*command, policy_argument(policy)]
+
+
+def policy_argument(policy: str) -> str:
+    """As an installed command has to name it, to mean the same in any folder."""
+    is_file = policy not in preset_names() and os.path.exists(policy)
+    return os.path.abspath(policy) if is_file else policy
 
 
 def client_line(client: list[str]) -> str:

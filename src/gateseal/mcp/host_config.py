@@ -17,7 +17,7 @@ from gateseal import strictjson
 from gateseal.errors import InputError
 from gateseal.files import read_bytes, write_atomically
 from gateseal.hosts import Host, Places, host_named
-from gateseal.hosts.base import McpFormat
+from gateseal.hosts.handlers import policy_argument
 from gateseal.hosts.settings import MAX_SETTINGS_BYTES, Change, SettingsFile
 from gateseal.mcp import entries
 from gateseal.mcp.messages import members
@@ -43,12 +43,11 @@ def wrap_servers(
     user_home: str | Path,
     project: str | Path | None,
     gate_home: str | Path,
-    policy: str | Path | None = None,
+    policy: str | None = None,
 ) -> list[str]:
     """Wrap the user's servers, or with `project` that project's. Returns lines to print."""
-    home, options = Path(os.path.abspath(gate_home)), []
-    if policy is not None:
-        options += ["--policy", os.path.abspath(policy) if os.path.exists(policy) else str(policy)]
+    home = Path(os.path.abspath(gate_home))
+    options = [] if policy is None else ["--policy", policy_argument(policy)]
 
     def wrap(file: SettingsFile, address: Address) -> tuple[SettingsFile, str | None]:
         if entries.is_wrapped(file.get(*address)):
@@ -57,7 +56,7 @@ def wrap_servers(
             file = _unwrapped(host, file, address)  # it may name another home or installation
         entry = file.get(*address)
         wrapped = file.with_table(
-            address, entries.wrap(_format_of(host), address[-1], entry, home, options)
+            address, entries.wrap(host_named(host).mcp, address[-1], entry, home, options)
         )
         _keep_original(host, file, wrapped, address)
         return wrapped, f"The MCP server {address[-1]} now goes through the gate ({file.path})."
@@ -111,10 +110,6 @@ def _configurations(
         yield file, _servers(file, *tables)
 
 
-def _format_of(host: str) -> McpFormat:
-    return host_named(host).mcp
-
-
 def _servers(file: SettingsFile, *tables: Address) -> list[Address]:
     return [
         (*table, name)
@@ -134,7 +129,7 @@ def _unwrapped(host: str, file: SettingsFile, address: Address) -> SettingsFile:
     entry, original = file.get(*address), _original(file, address)
     plain = strictjson.loads(original.entry, "the kept entry") if original else {}
     if original is None or original.wrapped_entry != strictjson.dumps(entry):
-        return file.with_table(address, entries.unwrap(_format_of(host), entry, plain))
+        return file.with_table(address, entries.unwrap(host_named(host).mcp, entry, plain))
     place = -1
     while (place := file.text.find(original.wrapped_text, place + 1)) >= 0:
         rest = file.text[place + len(original.wrapped_text) :]
