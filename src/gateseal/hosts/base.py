@@ -30,11 +30,15 @@ HOLD_SECONDS = 3600
 """The host's timeout before a call. The client refuses by itself before that."""
 
 _NAMES: set[str] = set()
+"""Of every host. Each adds its own, since this module cannot import the list of them."""
 _RESOURCE_READERS = ("ReadMcpResourceTool", "read_mcp_resource")
 
 
 class State(Struct, frozen=True):
-    """What is in a host's own folder, besides its hook settings and its history."""
+    """What is in a host's own folder, besides its hook settings and its history.
+
+    Each member is a list of names, with spaces between them.
+    """
 
     login: str
     """The files that sign it in."""
@@ -43,6 +47,7 @@ class State(Struct, frozen=True):
     per_session: str = ""
     """Folders with scripts that a session writes and runs, and so keeps to itself."""
     settings: str = ""
+    """Other files that say what a later session runs or trusts."""
     insists_on: str = ""
     """Files that it cannot start without, in its own folder and in `own_project_folder`."""
     elsewhere: str = ""
@@ -178,7 +183,7 @@ class Host:
     own_project_folder = ""
     """A folder in a project from which it loads code in more ways than are worth listing."""
     own_placeholders: tuple[str, ...] = ()
-    """Empty folders that it makes in a project for that, and may be too late to remove."""
+    """Empty folders that it makes in a project for its own sandbox, and may fail to remove."""
 
     quiet_variables: ClassVar[Mapping[str, str]] = {}
     """These turn off traffic that it can do without, and that a person would be asked about."""
@@ -442,11 +447,9 @@ class Places(Struct, frozen=True):
     def around(cls, start: Path, user_home: Path, environment: Mapping[str, str]) -> Self:
         """For a host that starts in that folder, which may be anywhere in a repository."""
         project = find_project(str(start), str(user_home))
-        return (
-            cls(user_home, Path(project), environment, start)
-            if project
-            else (cls(user_home, None, environment))
-        )
+        if not project:
+            return cls(user_home, None, environment)
+        return cls(user_home, Path(project), environment, start)
 
     @classmethod
     def of(cls, event: Event, caller: Caller) -> Self:

@@ -171,7 +171,7 @@ class Claude(Host):
         """Only the last `--settings` counts, so the user's own is merged into this one."""
         argv, file, own = brought.argv, folder / "settings.json", SettingsFile(Path("--settings"))
         for given in filter(None, (value for _, value in found.flags("--settings"))):
-            own = own.with_text(given) if given.lstrip().startswith("{") else own.read(Path(given))
+            own = SettingsFile.from_flag(given)
             for place, word in enumerate(argv):
                 if word == f"--settings={given}":
                     argv[place] = f"--settings={file}"

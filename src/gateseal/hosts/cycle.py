@@ -1,6 +1,5 @@
 """The hook during one launch: whether it will run, and bringing it if it is not installed."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.hosts.base import Brought, Survey
 from gateseal.hosts.doctor import first_problem
-from gateseal.hosts.handlers import client_in, handlers_for
+from gateseal.hosts.handlers import handlers_for, other_home_in
 from gateseal.hosts.settings import Entry, Handler, SettingsFile
 from gateseal.policy import Policy
 from gateseal.policy.settings import HookSettings
@@ -69,9 +68,8 @@ def _missing(found: Survey, home: Home, policy: Policy) -> dict[str, Handler]:
     """Only for events that no installed hook takes to this gate, so that none comes twice."""
     handlers = handlers_for(found.host, None, home, policy.name, ingest=False)
     for scope, gate in found.gates:
-        client = client_in(found.host, gate.command)
-        elsewhere = bool(client) and os.path.realpath(client[5]) != os.path.realpath(home.path)
-        if (found.isolated or not elsewhere) and not first_problem(found, scope, gate):
+        comes_here = found.isolated or other_home_in(found.host, gate.command, home) is None
+        if comes_here and not first_problem(found, scope, gate):
             for entry in found.host.entries_in(gate.file):
                 handlers.pop(entry.event, None)
     return handlers

@@ -20,7 +20,7 @@ from gateseal.gate import is_isolated
 from gateseal.home import Home
 from gateseal.hosts import HOSTS
 from gateseal.hosts.base import Host, Obstacle, Places, Scope, Survey, flag_for, reinstall, survey
-from gateseal.hosts.handlers import client_in, client_in_use, is_intact
+from gateseal.hosts.handlers import client_in, client_in_use, is_intact, other_home_in
 from gateseal.hosts.probe import failure_to_block
 from gateseal.hosts.settings import Entry
 from gateseal.ledger.kinds import Traffic, traffic_in
@@ -251,13 +251,12 @@ def _not_roots_alone(path: Path) -> Path | None:
 
 
 def _try_hook(host: Host, scope: Scope, gate: Entry, home: Home) -> Iterator[Obstacle]:
-    client, hook = client_in(host, gate.command), f"The hook in {gate.file.path}"
-    elsewhere = bool(client) and os.path.realpath(client[5]) != os.path.realpath(home.path)
-    if elsewhere:
+    hook, elsewhere = f"The hook in {gate.file.path}", other_home_in(host, gate.command, home)
+    if elsewhere is not None:
         fix = "Check that one too, by giving it as --home."
-        yield Obstacle("warning", f"{hook} uses another home, {client[5]}.", fix)
+        yield Obstacle("warning", f"{hook} uses another home, {elsewhere}.", fix)
     # A project's files may be a stranger's, so only the very command that `install` writes is run.
-    if scope == "project" and (elsewhere or not is_intact(host, gate)):
+    if scope == "project" and (elsewhere is not None or not is_intact(host, gate)):
         message = f"{hook} is not as Gateseal writes it, so it was not tried."
         yield Obstacle("problem", message, reinstall(host, scope))
     elif failure := failure_to_block(host, gate.command, home):

@@ -92,7 +92,10 @@ def client_in_use(command: str) -> str:
 
 
 def client_in(host: Host, command: str) -> list[str]:
-    """The client's words in an installed command. Empty for one that was written by hand."""
+    """The client's words in an installed command: `PYTHON -I -S CLIENT HOST HOME [POLICY]`.
+
+    There are none in one that was written by hand.
+    """
     try:
         words = shlex.split(command)
         if host.uses_login_shell and words[:2] == ["/bin/sh", "-c"]:
@@ -103,6 +106,13 @@ def client_in(host: Host, command: str) -> list[str]:
         return []
     is_client = client[1:3] == ["-I", "-S"] and len(client) in (6, 7) and "\0" not in command
     return client if is_client else []
+
+
+def other_home_in(host: Host, command: str, home: Home) -> str | None:
+    """The home that an installed command names, unless it is this one."""
+    client = client_in(host, command)
+    is_other = client and os.path.realpath(client[5]) != os.path.realpath(home.path)
+    return client[5] if is_other else None
 
 
 def _around(

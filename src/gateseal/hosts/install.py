@@ -55,8 +55,8 @@ class Plan(Struct, frozen=True):
                     before.save(self.new_file_mode)
                 else:
                     before.path.resolve().unlink(missing_ok=True)
-            is_refusal = isinstance(error, OSError) and error.errno in _REFUSALS
-            if isinstance(error, OSError) and is_refusal and len(written) < len(self.changes):
+            was_writing = len(written) < len(self.changes)
+            if was_writing and isinstance(error, OSError) and error.errno in _REFUSALS:
                 path = self.changes[len(written)].before.path
                 raise ReadOnly(
                     f"Cannot write {path}: {error.strerror}. Nothing was changed."

@@ -91,9 +91,7 @@ class OpenCode(PluginHost):
         self, brought: Brought, handlers: dict[str, Handler], found: Survey, folder: Path
     ) -> None:
         """Settings in this variable are added to those in its files."""
-        file = folder / "gateseal.js"
-        file.write_text(self.plugin(handlers), "utf-8")
-        brought.shown[file] = file
+        file = self.plugin_for_launch(brought, handlers, folder)
         given = found.places.environment.get(_SETTINGS_VARIABLE, "")
         own = SettingsFile(Path(_SETTINGS_VARIABLE), takes_comments=True).with_text(given)
         plugins = [*names_in(own.get("plugin")), file.as_uri()]

@@ -99,7 +99,5 @@ class Pi(PluginHost):
     def bring(
         self, brought: Brought, handlers: dict[str, Handler], found: Survey, folder: Path
     ) -> None:
-        file = folder / "gateseal.js"
-        file.write_text(self.plugin(handlers), "utf-8")
-        brought.shown[file] = file
+        file = self.plugin_for_launch(brought, handlers, folder)
         brought.argv[1:1] = ["--extension", str(file)]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gateseal.errors import InputError
-from gateseal.hosts.base import Host, Obstacle, Scope, Survey, reinstall
+from gateseal.hosts.base import Brought, Host, Obstacle, Scope, Survey, reinstall
 from gateseal.hosts.events import Event
 from gateseal.hosts.settings import HOOKS_LINE, Entry, Handler, SettingsFile, command_of
 
@@ -50,6 +50,15 @@ class PluginHost(Host):
             text = text.replace(f"@{event}@", shlex.quote(command_of(handler)))
         table = json.dumps({event: [each] for event, each in handlers.items()}, ensure_ascii=False)
         return HOOKS_LINE.sub(lambda line: line[0].replace("{}", table), text, count=1)
+
+    def plugin_for_launch(
+        self, brought: Brought, handlers: Mapping[str, Handler], folder: Path
+    ) -> Path:
+        """Write it for a host that loads JavaScript, where a sandbox will show it too."""
+        file = folder / "gateseal.js"
+        file.write_text(self.plugin(handlers), "utf-8")
+        brought.shown[file] = file
+        return file
 
     def obstacles(self, found: Survey, scope: Scope, gate: Entry) -> Iterator[Obstacle]:
         """Trying its command says nothing of the code around that."""

@@ -67,6 +67,13 @@ class SettingsFile(Struct, frozen=True):
         blank = cls(path, mark=mark, encoding=encoding, takes_comments=takes_comments)
         return blank.with_text(decode(raw, str(path)))
 
+    @classmethod
+    def from_flag(cls, given: str, folder: Path = Path()) -> Self:
+        """What Claude Code's `--settings` takes: JSON text, or a file's path from `folder`."""
+        if given.lstrip().startswith("{"):
+            return cls(Path("--settings")).with_text(given)
+        return cls.read(folder / given)
+
     @property
     def is_toml(self) -> bool:
         return self.path.suffix == ".toml"

@@ -89,9 +89,8 @@ class Client:
                 # What is on its way still gets an error. Then the host sees a server that ended.
                 self._left.wait(_LAST_ERRORS_SECONDS)
                 return True
-            if _is_closed(
-                self._input
-            ):  # the reader may be stuck, writing to a server that is stuck
+            # The reader may never see the end, if it is writing to a server that is stuck.
+            if _is_closed(self._input):
                 break
         self._await_last_replies()
         if server_ended := self.relay.router.gone.is_set():

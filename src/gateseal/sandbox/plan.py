@@ -219,9 +219,8 @@ class Plan:
         for path in map(self._path, self._settings.hide):
             self.boundary.hide(path)
         for path in filter(os.path.exists, map(self._path, self._settings.read)):
-            if self.boundary.access(real(path)) == "hide" and not self.boundary.replaceable_link(
-                path
-            ):
+            is_hidden = self.boundary.access(real(path)) == "hide"
+            if is_hidden and not self.boundary.replaceable_link(path):
                 self.boundary.table[real(path)] = "read"
 
     def _protect_gateseal(self, program: str | None) -> None:

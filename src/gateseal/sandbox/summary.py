@@ -76,7 +76,7 @@ class Summary(Struct):
             return "no call that the gate saw"
         tools = ", ".join(f"{n} {tool}" for tool, n in self.ran.most_common(_MOST_IN_A_PART))
         failed = f"; {self.failed} failed" if self.failed else ""
-        return f"{total} call{'s' * (total != 1)} ({tools}){failed}"
+        return f"{count_of(total, 'call')} ({tools}){failed}"
 
     def _what_changed(self, review: Callable[[str], str]) -> list[str]:
         if not self.changes:

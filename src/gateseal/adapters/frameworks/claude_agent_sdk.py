@@ -78,8 +78,7 @@ def _refuse_bare_mode(options: ClaudeAgentOptions, found: Survey) -> None:
     """Of the switches that keep installed hooks from loading, this one silences callbacks too."""
     files = [file for scope, file in found.every_file() if _is_loaded(scope, file, options)]
     for given in filter(None, (options.settings, options.extra_args.get("settings"))):
-        own, path = SettingsFile(Path("settings")), Path(options.cwd or ".", given)
-        files.append(own.with_text(given) if given.lstrip().startswith("{") else own.read(path))
+        files.append(SettingsFile.from_flag(given, Path(options.cwd or ".")))
     values = [found.places.environment.get(_BARE), *(file.get("env", _BARE) for file in files)]
     is_set = any(str(value or 0).strip().lower() not in ("0", "false") for value in values)
     if is_set or "bare" in options.extra_args:

@@ -59,7 +59,7 @@ def start_service(home: Home) -> None:
 def stop_service(home: Home | Path) -> bool:
     """End the service, and say whether there was one."""
     home = home if isinstance(home, Home) else Home(home)
-    if not (home.service_lock_file).exists():
+    if not home.service_lock_file.exists():
         return False
     deadline, found = time.monotonic() + _STOP_SECONDS, False
     while (lock := take_lock(home)) is None:

@@ -1,4 +1,4 @@
-"""The two servers: a home's warm service, and an isolated run's. Neither can approve."""
+"""The servers that hooks reach: a home's warm service, and one launch's. None can approve."""
 
 import functools
 import os

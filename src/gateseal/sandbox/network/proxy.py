@@ -95,7 +95,7 @@ class Proxy:
     def close(self) -> None:
         self._is_closed = True
         for stream in list(self._streams):
-            _shut(stream, socket.SHUT_RDWR)
+            _cut_off(stream)
 
 
 class _Client:
@@ -336,8 +336,8 @@ def relay(near: socket.socket, far: socket.socket) -> tuple[int, int]:
                 carried[source] += len(piece)
             sink.shutdown(socket.SHUT_WR)
         except OSError:
-            _shut(source, socket.SHUT_RDWR)
-            _shut(sink, socket.SHUT_RDWR)
+            _cut_off(source)
+            _cut_off(sink)
 
     near.settimeout(None)
     outward = threading.Thread(target=carry, args=(near, far), daemon=True)
@@ -347,10 +347,10 @@ def relay(near: socket.socket, far: socket.socket) -> tuple[int, int]:
     return carried[near], carried[far]
 
 
-def _shut(stream: socket.socket, how: int) -> None:
+def _cut_off(stream: socket.socket) -> None:
     # A TLS socket's own `shutdown` drops its TLS, and another thread would go on in the clear.
     with suppress(OSError):
-        socket.socket.shutdown(stream, how)
+        socket.socket.shutdown(stream, socket.SHUT_RDWR)
 
 
 def _has(stream: socket.socket, event: int) -> bool:
