@@ -146,7 +146,7 @@ def _value(word: Word, skip: int, *, is_data: bool) -> Iterator[Span]:
     before, value = word.raw[:skip], word.raw[skip:]
     start = word.start + skip
     is_literal = before.count("'") % 2 == 1
-    if around := re.fullmatch(r"""(')([^']*+)'|(")((?:[^"\\]|\\.)*+)["]""", value):
+    if around := re.fullmatch(r"""(')([^']*+)'|(")((?>[^"\\]|\\.)*+)["]""", value):
         start, value, is_literal = start + 1, value[1:-1], bool(around[1])
     elif value[-1:] in ("'", '"') and before.count(value[-1]) % 2:
         value = value[:-1]

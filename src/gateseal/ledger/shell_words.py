@@ -8,10 +8,10 @@ import re
 
 from msgspec import Struct
 
-_QUOTED = r"""\$'(?:[^\\']|\\.)*+'|'[^']*+'|"(?:[^\\"]|\\.)*+"|\\."""
+_QUOTED = r"""\$'(?>[^\\']|\\.)*+'|'[^']*+'|"(?>[^\\"]|\\.)*+"|\\."""
 _TOKEN = (
     r"(?s)(?P<blank>[ \t]++|\\\n|#[^\n]*+)|(?P<redirect>\d?(?:<<<|<<-?|&>>?|[<>][>&|]?))"
-    rf"|(?P<end>\|\||[\n;&|()`])|(?P<word>(?:[^ \t\n;&|()<>`'\"\\$]++|{_QUOTED}|\$)++)|(?P<odd>.)"
+    rf"|(?P<end>\|\||[\n;&|()`])|(?P<word>(?>[^ \t\n;&|()<>`'\"\\$]++|{_QUOTED}|\$)++)|(?P<odd>.)"
 )
 # Quotes start afresh inside an expansion, unless it is as simple as these.
 _NESTING = r"\$\((?![^()'\"\\#`<]*+\))|\$\{(?!\w++\})|\$\[|`"
