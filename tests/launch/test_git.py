@@ -64,6 +64,15 @@ def everything_in(folder):
     return {name for name in names if not name.startswith((".git/objects", ".git/logs"))}
 
 
+def test_nothing_starts_if_git_cannot_say_what_its_settings_include(cli, project):
+    sh("git config include.path ../shared.ini; echo '[broken' > shared.ini")
+
+    run = cli("run", "--isolate", "--", "touch", "ran", expect=None)
+
+    assert "Git cannot read the settings" in run.stderr and run.returncode
+    assert not (project / "ran").exists() and cli.records()[-1]["data"]["decision"] == "deny"
+
+
 def test_ordinary_work_succeeds_and_its_settings_are_kept(start, policy, user_home, project):
     put(user_home / ".gitconfig", IDENTITY + "[commit]\ngpgSign = true\n")
     put(user_home / ".config/git/ignore", "*.mine\n")

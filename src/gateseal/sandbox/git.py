@@ -8,6 +8,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import stat
 import tempfile
@@ -174,7 +175,13 @@ class Repositories:
 
     def _protect_folder(self, folder: Path, tree: Path | None) -> None:
         boundary, common = self._boundary, _common_of(folder)
-        listed = self._git("--git-dir", folder, "config", "--list", "--show-origin", "-z") or []
+        listed = self._git("--git-dir", folder, "config", "--list", "--show-origin", "-z")
+        if listed is None and self._git.program:
+            raise CannotIsolate(
+                f"Git cannot read the settings of {folder}, so the files that they name cannot be "
+                f"protected. `git --git-dir {shlex.quote(str(folder))} config --list` says why."
+            )
+        listed = listed or []
         settings = [
             (Path(origin.removeprefix("file:")), *setting.partition("\n")[::2])
             for origin, setting in zip(listed[::2], listed[1::2], strict=True)
