@@ -153,7 +153,9 @@ def test_a_hook_that_does_not_load_leaves_the_host_refusing(name, cli, user_home
     assert story(cli) == ["allow", "finished"]
 
 
-def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(user_home, project):
+def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(
+    user_home, project, cli
+):
     host = RealHost("claude", user_home)
     (project / ".claude").mkdir()
     (project / ".claude/settings.json").write_text('{"disableAllHooks": true}')
@@ -162,6 +164,7 @@ def test_nothing_is_launched_if_a_setting_would_switch_the_brought_hook_off(user
 
     assert (run.returncode, run.told) == (2, [])
     assert 'would be switched off by "disableAllHooks"' in run.stderr
+    assert cli.records()[-1]["data"]["outcome"] == "abandoned"
 
 
 def test_codex_is_answered_about_a_patch_and_an_mcp_call_too(user_home, project):

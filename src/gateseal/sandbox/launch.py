@@ -86,6 +86,7 @@ class Launcher:
         self._gate = keeper if isinstance(keeper, Gatekeeper) else None
         self._sandbox: Sandbox | None = None
         self._hook_settings = HookSettings()
+        self._may_have_run = False
 
     def run(self) -> Cycle:
         action = self._request.action()
@@ -107,7 +108,7 @@ class Launcher:
                 self._plan()
             ending = self._launch(action, answer.seq)
         except BaseException as fault:
-            never_ran = isinstance(fault, NotStarted | CannotIsolate)
+            never_ran = not self._may_have_run or isinstance(fault, NotStarted | CannotIsolate)
             result = Result("abandoned" if never_ran else "unknown", error=str(fault) or None)
             self._keeper.finish(answer.seq, action, result)
             raise
@@ -144,6 +145,7 @@ class Launcher:
             if request.hooks and not brought.has_hook and (why := why_ungated(request.hooks)):
                 self._tell(f"this launch is sealed, but its tool calls may not be. {why}")
             environment |= brought.environment
+            self._may_have_run = True
             return run_engine(
                 request.program, brought.argv, environment, confinement, request.timeout
             )
