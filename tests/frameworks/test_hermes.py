@@ -44,10 +44,10 @@ def test_each_way_in_which_a_call_ends_is_sealed(gate, story):
 
 def test_a_command_that_fails_is_sealed_as_failed(gate, story):
     hook, call = HermesHook(), REFUND | {"tool_name": "terminal", "args": {"command": "ls"}}
-    for status in (3, 0):
+    for status in (3, 0, None):
         hook.pre_tool_call(**call)
         hook.post_tool_call(**call, result=json.dumps({"exit_code": status, "error": None}))
-    assert story("terminal")[1::2] == ["failed", "succeeded"]
+    assert story("terminal")[1::2] == ["failed", "succeeded", "unknown"]
 
 
 def test_doctor_tries_the_library_in_hermess_own_python(cli, gate, user_home):

@@ -70,9 +70,12 @@ class HermesHook:
 
 
 def _result_of(status: str, event: dict[str, Any]) -> Result:
+    code = exit_status_in(event)
     match status:
-        case "ok" if code := exit_status_in(event):
+        case "ok" if code:
             return Result("failed", facts={"exit_status": code})
+        case "ok" if code is None and event["tool_name"] == "terminal":  # it is still running
+            return Result("unknown")
         case "ok":
             return Result("succeeded")
         case "error":
