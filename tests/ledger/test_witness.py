@@ -134,6 +134,16 @@ def test_the_keys_holder_cannot_anchor_another_history(home, start_witness, tmp_
     assert status.anchored == 0 and len(list((tmp_path / "elsewhere").iterdir())) == 1
 
 
+def test_a_checkpoint_of_another_history_is_not_counted_as_an_anchor(home, start_witness):
+    settings = AnchorSettings((start_witness(),))
+    deliver(home, settings)
+    home = cut(home, 3)
+    home.last_checkpoint_file.unlink()
+    grow(home, 9)
+    status = deliver(home, settings)
+    assert (status.destinations[0].conflict, status.anchored) == (True, 0)
+
+
 def test_a_client_that_forgot_the_witnesss_size_is_told_it(home, start_witness):
     settings = AnchorSettings((start_witness(),))
     deliver(home, settings)

@@ -98,12 +98,12 @@ def fetch(
     as_json: JsonOption = False,
 ) -> None:
     """Get a witness's latest checkpoint of a ledger, for `verify --checkpoint`."""
-    from gateseal.evidence.witness.client import Undelivered, fetch_checkpoint
+    from gateseal.evidence.witness.client import DestinationFailed, fetch_checkpoint
 
     gate_home = Home(home)
     try:
         note = fetch_checkpoint(url, origin or origin_of(gate_home.ledger))
-    except Undelivered as error:
+    except DestinationFailed as error:
         raise InputError(f"Nothing came from the witness: {error}. Check its address.") from None
     write_checkpoint(note, as_json, out, gate_home)
 

@@ -14,7 +14,7 @@ _TRIES = 3
 _CONTRADICTED = "it has cosigned a different history of this ledger"
 
 
-class Undelivered(GatesealError):
+class DestinationFailed(GatesealError):
     """A destination that is down, or does not answer as it should."""
 
 
@@ -32,12 +32,12 @@ def request_cosignature(
         if status == HTTPStatus.UNPROCESSABLE_ENTITY:
             raise VerificationError(_CONTRADICTED)
         if status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-            raise Undelivered(
+            raise DestinationFailed(
                 f"it does not know this ledger (HTTP {status}); give it the key that "
                 "`gateseal key show --checkpoint` prints"
             )
         if status != HTTPStatus.CONFLICT:
-            raise Undelivered(f"it answered HTTP {status}")
+            raise DestinationFailed(f"it answered HTTP {status}")
         sent, old_size = old_size, _size_in(text)
         if old_size > size:
             raise VerificationError(
@@ -46,21 +46,21 @@ def request_cosignature(
             )
         if old_size == sent:  # how version 1.0.0 of the protocol refuses another root
             raise VerificationError(_CONTRADICTED)
-    raise Undelivered("its size keeps changing, so the key may be in use elsewhere")
+    raise DestinationFailed("its size keeps changing, so the key may be in use elsewhere")
 
 
 def fetch_checkpoint(url: str, origin: str) -> Note:
     """Unchecked: `verify` holds it to the ledger's key and the witness's."""
     status, text = _exchange("GET", url, monitoring_path(origin), None)
     if status != HTTPStatus.OK:
-        raise Undelivered(f"it has no checkpoint of {origin} to give (HTTP {status})")
+        raise DestinationFailed(f"it has no checkpoint of {origin} to give (HTTP {status})")
     try:
         note = Note.parse(text)
         if Checkpoint.claimed_by(note).origin == origin:
             return note
     except VerificationError:
         pass
-    raise Undelivered(f"its answer is not a checkpoint of {origin}")
+    raise DestinationFailed(f"its answer is not a checkpoint of {origin}")
 
 
 def _cosignature_in(text: str, key: NoteKey, note: Note) -> SignatureLine:
@@ -70,14 +70,14 @@ def _cosignature_in(text: str, key: NoteKey, note: Note) -> SignatureLine:
                 return line
     except VerificationError:
         pass
-    raise Undelivered("its answer has no good cosignature by the key in the policy")
+    raise DestinationFailed("its answer has no good cosignature by the key in the policy")
 
 
 def _size_in(text: str) -> int:
     try:
         return parse_size(text.removesuffix("\n"))
     except VerificationError:
-        raise Undelivered("it answered HTTP 409 without a size") from None
+        raise DestinationFailed("it answered HTTP 409 without a size") from None
 
 
 def _exchange(method: str, url: str, path: str, body: bytes | None) -> tuple[int, str]:
@@ -90,7 +90,7 @@ def _exchange(method: str, url: str, path: str, body: bytes | None) -> tuple[int
             limit=MAX_NOTE_BYTES,
         )
     except NoReply as error:
-        raise Undelivered(f"it {error}") from None
+        raise DestinationFailed(f"it {error}") from None
     except InputError:
-        raise Undelivered("the proxy or certificate variables cannot be used") from None
+        raise DestinationFailed("the proxy or certificate variables cannot be used") from None
     return reply.status, reply.body.decode(errors="replace")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gateseal import clock, locks
 from gateseal.errors import GatesealError, HomeError, VerificationError
 from gateseal.evidence.checkpoints import consistency_proof, require_growth, sign_checkpoint
-from gateseal.evidence.witness.client import Undelivered, request_cosignature
+from gateseal.evidence.witness.client import DestinationFailed, request_cosignature
 from gateseal.evidence.witness.status import (
     Anchoring,
     Destination,
@@ -81,7 +81,7 @@ def _failed(destination: Destination, error: Exception) -> Destination:
 
 def _put_in_folder(home: Home, folder: Path, note: Note) -> None:
     if folder.resolve().is_relative_to(home.path.resolve()):
-        raise Undelivered("it is inside the home, where a checkpoint anchors nothing")
+        raise DestinationFailed("it is inside the home, where a checkpoint anchors nothing")
     folder.mkdir(exist_ok=True)  # but not its parents, which may be a disk that is not mounted
     checkpoint = Checkpoint.claimed_by(note)
     if earlier := files_in(folder, checkpoint.origin):

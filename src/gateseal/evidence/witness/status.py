@@ -44,7 +44,7 @@ def anchoring_status(home: Home, settings: AnchorSettings) -> Anchoring:
         named.append(Destination("folder", settings.folder))
     known = _load(home)
     destinations = [known.get((each.name, each.key), each) for each in named]
-    anchored = max((each.records for each in destinations), default=0)
+    anchored = max((each.records for each in destinations if not each.conflict), default=0)
     return Anchoring(home.store.size(), anchored, destinations)
 
 
