@@ -160,6 +160,17 @@ def test_a_link_and_a_mode_stay(user_home):
     assert json.loads(target.read_text())["hooks"]["PreToolUse"][0] == THEIR_HOOK
 
 
+def test_a_linked_file_that_held_only_the_hook_is_emptied_and_stays_linked(user_home):
+    install("copilot")
+    link, target = user_home / ".copilot/hooks/gateseal.json", user_home / "dotfiles.json"
+    link.rename(target)
+    link.symlink_to(target)
+
+    uninstall("copilot")
+
+    assert link.is_symlink() and json.loads(target.read_text())["hooks"] == {}
+
+
 def test_an_encoding_that_the_host_cannot_read_is_changed(cli, user_home):
     file = put(user_home / ".codex/hooks.json", "{}".encode("utf-8-sig"))
 

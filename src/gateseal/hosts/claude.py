@@ -212,9 +212,8 @@ class Claude(Host):
         """Whether an entry runs this very gate. The mark alone could follow any command."""
         import shutil
 
-        if is_intact(self, entry):
-            home, *policy = client_in(self, entry.command)[5:]
-            return _is_gate_of(keeper, Home(home), next(iter(policy), None))
+        if is_intact(self, entry) and (client := client_in(self, entry.command)):
+            return _is_gate_of(keeper, Home(client.home), client.policy)
         written = re.fullmatch(_BY_HAND, entry.command)
         if written is None or entry.handler.get("type") != "command":
             return False

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from gateseal.home import Home
 from gateseal.hosts.base import HOLD_SECONDS, Host
@@ -63,13 +64,13 @@ def handlers_for(
 def is_intact(host: Host, entry: Entry) -> bool:
     """It is just what this installation writes, for whichever home and policy."""
     client = client_in(host, entry.command)
-    if not client or client[3:5] != [str(CLIENT), host.name]:
+    if not client or (client.script, client.host) != (str(CLIENT), host.name):
         return False
-    same_python = os.path.dirname(client[0]) == os.path.dirname(sys.executable)
-    same_python &= os.path.realpath(client[0]) == os.path.realpath(sys.executable)
+    same_python = os.path.dirname(client.python) == os.path.dirname(sys.executable)
+    same_python &= os.path.realpath(client.python) == os.path.realpath(sys.executable)
     # The first release wrote the Python client's command alone.
     start = client_line if _tries_compiled_client(entry.command) else _join
-    expected = _around(client, host, entry.file.path, start).get(entry.event, {})
+    expected = _around(client.words, host, entry.file.path, start).get(entry.event, {})
     found, expected = (
         {name: value for name, value in each.items() if name != "statusMessage"}
         for each in (entry.handler, expected)
@@ -91,28 +92,39 @@ def client_in_use(command: str) -> str:
     return "the compiled client"
 
 
-def client_in(host: Host, command: str) -> list[str]:
-    """The client's words in an installed command: `PYTHON -I -S CLIENT HOST HOME [POLICY]`.
+class Client(NamedTuple):
+    """What an installed command runs: `PYTHON -I -S SCRIPT HOST HOME [POLICY]`."""
 
-    There are none in one that was written by hand.
-    """
+    python: str
+    script: str
+    host: str
+    home: str
+    policy: str | None
+    words: list[str]
+
+
+def client_in(host: Host, command: str) -> Client | None:
+    """There is none in a command that was written by hand."""
     try:
         words = shlex.split(command)
         if host.uses_login_shell and words[:2] == ["/bin/sh", "-c"]:
             words = shlex.split(words[2])
         first = words.index("$@") + 1 if _tries_compiled_client(command) else 0
-        client = words[first : words.index("||")]
+        words = words[first : words.index("||")]
     except (ValueError, IndexError):
-        return []
-    is_client = client[1:3] == ["-I", "-S"] and len(client) in (6, 7) and "\0" not in command
-    return client if is_client else []
+        return None
+    match words:
+        case [python, "-I", "-S", script, name, home, *policy] if len(policy) <= 1:
+            client = Client(python, script, name, home, next(iter(policy), None), words)
+            return None if "\0" in command else client
+    return None
 
 
 def other_home_in(host: Host, command: str, home: Home) -> str | None:
     """The home that an installed command names, unless it is this one."""
     client = client_in(host, command)
-    is_other = client and os.path.realpath(client[5]) != os.path.realpath(home.path)
-    return client[5] if is_other else None
+    is_other = client and os.path.realpath(client.home) != os.path.realpath(home.path)
+    return client.home if client and is_other else None
 
 
 def _around(

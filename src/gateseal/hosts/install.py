@@ -16,7 +16,7 @@ from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.hosts import jsontext
 from gateseal.hosts.base import Host, Keys, Places, Scope, flag_for
-from gateseal.hosts.handlers import CLIENT, client_in, handlers_for
+from gateseal.hosts.handlers import CLIENT, Client, client_in, handlers_for
 from gateseal.hosts.plugin import PluginHost
 from gateseal.hosts.settings import Change, Entry, Handler, SettingsFile
 
@@ -33,8 +33,8 @@ class Plan(Struct, frozen=True):
     hooks_file: Path
     changes: list[Change]
     new_file_mode: int
-    replaced: list[list[str]]
-    """The client's words in each hook that was there before."""
+    replaced: list[Client]
+    """What each hook that was there before ran."""
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -103,23 +103,23 @@ def plan_install(
         if _is_another_machines(client, path):
             elsewhere = f"set {host.folder_variable} to a folder of this machine's own, or "
             raise InputError(
-                f"The hook in {path} runs {client[0]}, which is not on this machine. If another "
-                "machine or a container shares that file, installing would block every call "
-                f"there. Nothing was changed. Either {elsewhere * bool(host.folder_variable)}"
+                f"The hook in {path} runs {client.python}, which is not on this machine. If "
+                "another machine or a container shares that file, installing would block every "
+                f"call there. Nothing was changed. Either {elsewhere * bool(host.folder_variable)}"
                 f"run `gateseal uninstall {host.name}{flag_for(scope)}` first."
             )
     return plan
 
 
-def _is_another_machines(client: list[str], file: Path) -> bool:
+def _is_another_machines(client: Client, file: Path) -> bool:
     """An installation that was only removed has left its home, which is older than its hook."""
-    if os.path.exists(client[0]) and os.path.exists(client[3]):
+    if os.path.exists(client.python) and os.path.exists(client.script):
         return False
-    return not Home(client[5]).is_older_than(file)
+    return not Home(client.home).is_older_than(file)
 
 
 def other_installations(plan: Plan) -> set[str]:
-    return {client[0] for client in plan.replaced if client[3] != str(CLIENT)}
+    return {client.python for client in plan.replaced if client.script != str(CLIENT)}
 
 
 def plan_uninstall(host: Host, scope: Scope, places: Places) -> Plan:

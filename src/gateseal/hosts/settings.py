@@ -226,7 +226,7 @@ class Change(Struct, frozen=True):
         ):
             raise InputError(f"{path} was changed by another program meanwhile. Try again.")
         is_empty = self.after.data == {"version": 1, "hooks": {}} and path.name == "gateseal.json"
-        if is_empty or not self.after.text:
+        if (is_empty or not self.after.text) and not path.is_symlink():
             path.unlink()  # it was only ever ours
         else:
             self.after.save(new_file_mode)

@@ -135,7 +135,7 @@ def uninstall(
         is_installed = gate.file.path == places.files(host, other)[0]
         how = f"gateseal uninstall {host.name}{flag_for(other)}" if is_installed else "an editor"
         say(f"A hook remains in {gate.file.path}. To remove it, use {how}")
-    _stop_idle_services({client[5] for client in plan.replaced}, places)
+    _stop_idle_services({client.home for client in plan.replaced}, places)
 
 
 def _stop_idle_services(homes: set[str], places: Places) -> None:
@@ -145,7 +145,8 @@ def _stop_idle_services(homes: set[str], places: Places) -> None:
 
     for host in HOSTS.values():
         for _, gate in survey(host, places).gates:
-            homes = homes - {*client_in(host, gate.command)[5:6]}
+            if client := client_in(host, gate.command):
+                homes = homes - {client.home}
     for home in homes:
         if stop_service(Home(home)):
             say("Stopped the warm service.")
