@@ -123,7 +123,9 @@ def javascript_operand(call: Call, arguments: Arguments) -> None:
 
 def perl(call: Call, arguments: Arguments) -> None:
     """Perl and Ruby, whose options are much alike."""
-    if arguments.has("-v", "-c") and not arguments.has("-e"):
+    # Given a script, Ruby prints its version and goes on to run it.
+    only_talks = arguments.has("-c") or (arguments.has("-v") and not arguments.rest)
+    if only_talks and not arguments.has("-e"):
         return
     _code_or_script(call, arguments, ("-e", "-E"), "perl")
     if arguments.has("-i", "-p", "-n", "-a"):
