@@ -12,6 +12,10 @@ from gateseal.files import MB
 from gateseal.patterns import lazy_pattern
 
 MAX_ACTION_BYTES = 64 * MB
+RUN_TOOL = "gateseal:run"
+"""The tool of a launch by `gateseal run`."""
+CONNECT_TOOL = "gateseal:connect"
+"""The tool of the calls that an isolated run's proxy makes."""
 
 _Name = Annotated[str, Meta(max_length=1024)]
 _MCP_TOOL = lazy_pattern(r"mcp__(?P<server>.+?)__(?P<tool>.+)")

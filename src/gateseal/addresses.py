@@ -7,8 +7,9 @@ import re
 from gateseal.errors import InputError
 from gateseal.patterns import lazy_pattern
 
+USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22, "git": 9418}
+
 _LONGEST_ADDRESS = 500
-_DEFAULT_PORTS = {"https": 443, "http": 80}
 # Narrower than a URL may be, so that no HTTP library can find another host in it than this does.
 _PLAIN_URL = lazy_pattern(
     r"(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?(/[\w.~/-]*)?",
@@ -57,9 +58,9 @@ def parse_address(text: str, what: str) -> str:
     """A server's base URL in one spelling, if nobody on the way can read what is sent to it."""
     if len(text) <= _LONGEST_ADDRESS and (parts := _PLAIN_URL.fullmatch(text)):
         scheme, host, path = parts[1].lower(), parts[2].lower(), (parts[4] or "").rstrip("/")
-        port = int(parts[3] or _DEFAULT_PORTS[scheme])
+        port = int(parts[3] or USUAL_PORTS[scheme])
         if port < 2**16 and (scheme == "https" or is_loopback(host.strip("[]"))):
-            server = host if port == _DEFAULT_PORTS[scheme] else f"{host}:{port}"
+            server = host if port == USUAL_PORTS[scheme] else f"{host}:{port}"
             return f"{scheme}://{server}{path}"
     # It is not quoted, since it may hold a password.
     raise InputError(

@@ -2,9 +2,9 @@
 
 import pytest
 
+from gateseal.action import RUN_TOOL
 from gateseal.effects import Effect
 from gateseal.policy import InvalidPolicy, PolicySource
-from gateseal.policy.launch import RUN_TOOL
 
 
 def launch(risk, **more):

@@ -185,6 +185,31 @@ def test_destroying_what_is_too_large_asks_and_other_uses_of_it_do_not(project):
         assert agent.ask(command)[1].decision == "allow", command
 
 
+@pytest.mark.parametrize(
+    ("command", "destroys"),
+    [
+        ("cp small touch.db", True),
+        ("echo touch chmod > touch.db", True),
+        ("make > touch.db 2>> log", True),
+        ("echo '>>' | tee touch.db", True),
+        ("sort touch.db > touch.db", True),
+        ("touch small > touch.db", True),
+        ("make > log 2>> touch.db", False),
+        ("make &>> touch.db", False),
+        ("echo x | tee --append touch.db", False),
+        ("touch touch.db; chown -R me *.db", False),
+        ("find . -name '*.db' -exec chmod 600 {} +", False),
+        ("ln touch.db twin", False),
+        ("sed -i s/a/b/ touch.db", False),
+    ],
+)
+def test_whether_a_write_destroys_depends_on_that_write_alone(project, command, destroys):
+    agent = Agent(project, CODING + SMALL)
+    sparse(project / "touch.db", 2)
+
+    assert ("too-large-to-keep" in rules(agent.ask(command)[1])) == destroys
+
+
 def test_what_can_be_made_again_is_left_out_unless_git_tracks_it(agent, project, cli):
     shell(
         f"""git init -q; mkdir node_modules env cache build; touch env/pyvenv.cfg cache/CACHEDIR.TAG

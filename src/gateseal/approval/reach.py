@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from gateseal.action import CONNECT_TOOL
 from gateseal.addresses import plain_remote
 from gateseal.approval.waiver import Seen
 
-_CONNECT_TOOL = "gateseal:connect"
 _SETS_OF_REFS = frozenset({"HEAD", "--all", "--branches", "--tags"})
 
 
@@ -42,7 +42,7 @@ class _Update(Struct, frozen=True):
 def is_part_of(connection: object, call: object) -> bool:
     asked, answered = _read(connection), _read(call)
     questions = [each for each in asked.reasons if each.decision != "allow"]
-    if asked.action.tool != _CONNECT_TOOL or not questions:
+    if asked.action.tool != CONNECT_TOOL or not questions:
         return False
     return all(_was_answered(each, asked.action, answered) for each in questions)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from gateseal.addresses import USUAL_PORTS
 from gateseal.effects import repository, secrets, values
 from gateseal.effects.budget import Budget
 from gateseal.effects.disk import MOST_PATH_LENGTH, TELLING_NAME, Disk, is_possible, matcher
@@ -35,7 +36,6 @@ _HOLE_BEFORE_EXTENSION = lazy_pattern(
 _EVERY_DOT_FILE = lazy_pattern(f"/\\.({values.BRACKET}[!^]\\.\\]|{values.QUESTION}+)?{STAR}$")
 _HOST = lazy_pattern(r"(?:[a-zA-Z][\w+.-]*://)?(?:[^/?#\\]*@)?(\[[^\]/]*\]|[^/:?#\\]*)")
 _PORT = lazy_pattern(r":([0-9]{1,5})(?:[/?#]|$)")
-_USUAL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443, "ftp": 21, "ssh": 22, "git": 9418}
 _LOOPBACK = lazy_pattern(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 
 
@@ -52,7 +52,7 @@ def port_of(address: str) -> int | None:
     rest = address[match.end() :] if (match := _HOST.match(address)) else ""
     if written := _PORT.match(rest):
         return int(written[1])
-    return None if rest[:1] == ":" else _USUAL_PORTS.get(address.partition("://")[0].lower())
+    return None if rest[:1] == ":" else USUAL_PORTS.get(address.partition("://")[0].lower())
 
 
 def is_loopback(host: str | None) -> bool:
@@ -298,7 +298,14 @@ class Findings(Disk):
             self.contents[path] = earlier if text in earlier else values.bounded(earlier + text)
 
     def touch(
-        self, kind: Kind, value: str, cwd: str, *, recursive: bool = False, follow: bool = True
+        self,
+        kind: Kind,
+        value: str,
+        cwd: str,
+        *,
+        recursive: bool = False,
+        follow: bool = True,
+        spares: bool | None = None,
     ) -> None:
         """Record a read, write or delete of a path as it was written."""
         if not value:
@@ -318,9 +325,11 @@ class Findings(Disk):
         elif values.has_hole(joined) or not possible:
             self._touch_unknown(kind, joined, recursive)
         else:
-            self._touch_known(kind, joined, recursive, follow)
+            self._touch_known(kind, joined, recursive, follow, spares)
 
-    def _touch_known(self, kind: Kind, joined: str, recursive: bool, follow: bool) -> None:
+    def _touch_known(
+        self, kind: Kind, joined: str, recursive: bool, follow: bool, spares: bool | None
+    ) -> None:
         path = absolute(joined, "/")
         if kind != "delete" and _NOT_A_FILE.fullmatch(path):
             return
@@ -338,22 +347,26 @@ class Findings(Disk):
             # Most projects have this folder, and few keep an agent's hooks in it.
             recursive = False
             for name in ("workflows", *self.names_in(self.origins.get(path, path))):
-                self.touch(kind, name, path, recursive=True)
+                self.touch(kind, name, path, recursive=True, spares=spares)
         for real in destinations:
-            self._touch_destination(kind, path, real, recursive)
+            self._touch_destination(kind, path, real, recursive, spares)
 
-    def _touch_destination(self, kind: Kind, path: str, real: str, recursive: bool) -> None:
+    def _touch_destination(
+        self, kind: Kind, path: str, real: str, recursive: bool, spares: bool | None
+    ) -> None:
         is_glob = not values.is_literal(real)
         if is_glob and kind == "read" and _EVERY_DOT_FILE.search(real) and self._in_project(real):
             # `.*` fits the name of any secret. A project is likely to hold only this one.
             self.touch(kind, os.path.dirname(path) + "/.env", "/")
         else:
-            self._add_path(kind, path, real, recursive)
+            self._add_path(kind, path, real, recursive, spares)
         if is_glob:
             for match in self.telling_matches(real):
-                self.touch(kind, match, "/", recursive=recursive)
+                self.touch(kind, match, "/", recursive=recursive, spares=spares)
 
-    def _add_path(self, kind: Kind, path: str, real: str, recursive: bool) -> None:
+    def _add_path(
+        self, kind: Kind, path: str, real: str, recursive: bool, spares: bool | None
+    ) -> None:
         wildcard = not (values.is_literal(path) and values.is_literal(real))
         spell = values.as_glob if wildcard else str
         self.add(
@@ -364,6 +377,7 @@ class Findings(Disk):
                 real_path=None if real == path else spell(real),
                 wildcard=wildcard,
                 recursive=recursive,
+                spares=spares,
                 root=self.workplaces.holding(real),
                 risks=("scratch",) if kind != "read" and self._is_scratch_at_home(real) else (),
             )

@@ -12,8 +12,6 @@ UNFINISHED = "unfinished"
 """Comes with `unknown` when following an action stopped early, so the rest could be anything."""
 PRIVATE_ADDRESS = "network.private"
 """Marks a sandbox's connection to this machine or its own network, which a rule has to name."""
-CONNECT_TOOL = "gateseal:connect"
-"""The tool of the calls that an isolated run's proxy makes."""
 ENGINE = "engine"
 """What such a call is `named_by`, if it goes to the agent's own model."""
 
@@ -56,6 +54,9 @@ class Effect(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """
     recursive: bool = False
     """It reaches everything below the path too."""
+    spares: bool | None = None
+    """Of a write: True if what the file holds stays, as with `>>`, and False if it is emptied
+    before the program can read it, as with `>`."""
     root: str | None = None
     """The linked worktree or added folder that the path lies in, which counts as the project."""
     diff: tuple[str, ...] = ()

@@ -40,23 +40,25 @@ def git_path(folder: str, name: str) -> str:
     tree = work_tree(folder)
     if tree is None:
         return ""
-    git = tree + "/.git"
-    if (pointer := small_file(git)).startswith("gitdir:"):
-        git = os.path.join(tree, pointer.removeprefix("gitdir:").strip())
-        if name != "HEAD":
-            git = os.path.join(git, small_file(git + "/commondir").strip())
-    return os.path.join(git, name)
+    git = folder_elsewhere(tree)
+    if git and name != "HEAD":
+        git = os.path.join(git, small_file(git + "/commondir").strip())
+    return os.path.join(git or tree + "/.git", name)
+
+
+def folder_elsewhere(tree: str) -> str | None:
+    """Where `.git` points, if it is a file, as in a linked worktree or a submodule."""
+    pointer = small_file(tree + "/.git")
+    is_pointer = pointer.startswith("gitdir:")
+    return os.path.join(tree, pointer.removeprefix("gitdir:").strip()) if is_pointer else None
 
 
 def is_linked_worktree(tree: str, project: str) -> bool:
     """Whether the project's repository and this tree name each other. Either alone could lie."""
-    pointer = small_file(tree + "/.git")
-    if not pointer.startswith("gitdir:"):
+    if (entry := folder_elsewhere(tree)) is None:
         return False
-    entry = os.path.realpath(os.path.join(tree, pointer.removeprefix("gitdir:").strip()))
-    shared = os.path.realpath(project + "/.git")
-    if (own := small_file(shared)).startswith("gitdir:"):
-        shared = os.path.join(project, own.removeprefix("gitdir:").strip(), "../..")
+    entry, own = os.path.realpath(entry), folder_elsewhere(project)
+    shared = os.path.join(own, "../..") if own else project + "/.git"
     back = os.path.join(entry, small_file(entry + "/gitdir").strip())
     is_listed = os.path.dirname(entry) == os.path.realpath(shared + "/worktrees")
     return is_listed and os.path.realpath(back) == tree + "/.git"

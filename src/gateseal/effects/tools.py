@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gateseal.action import Action
+from gateseal.action import CONNECT_TOOL, RUN_TOOL, Action
 from gateseal.effects import secrets, sql, values
 from gateseal.effects.findings import Findings, absolute, host_of, port_of
 from gateseal.effects.host_paths import gemini_finds, gemini_readings, spelt_out
-from gateseal.effects.model import CONNECT_TOOL, UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
+from gateseal.effects.model import UNFINISHED, UNKNOWN, Effect, Kind, Surroundings
 from gateseal.effects.patches import codex_patch, hermes_patch
 from gateseal.effects.search import follow_search
 from gateseal.effects.shell import follow_arguments, follow_script
@@ -83,7 +83,7 @@ class _Call:
 
     def follow(self) -> None:
         self._declared()
-        if self.action.tool == "gateseal:run":
+        if self.action.tool == RUN_TOOL:
             from gateseal.effects.launch import follow_launch
 
             follow_launch(self.found, self.input, self.cwd)

@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gateseal import clock, locks
+from gateseal.action import RUN_TOOL
 from gateseal.errors import GatesealError, HomeError, InputError, VerificationError
 from gateseal.files import replacing, sync
 from gateseal.gate.waivers import in_force
@@ -29,7 +30,6 @@ from gateseal.ledger.masking import mask
 from gateseal.ledger.records import Record
 from gateseal.ledger.spans import Span, count
 from gateseal.ledger.verify import verify
-from gateseal.policy.launch import RUN_TOOL
 from gateseal.store.essentials import essentials_of
 from gateseal.store.rows import BLOCK, Selection
 from gateseal.store.tree import Tree

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+from gateseal.action import RUN_TOOL
 from gateseal.effects import Surroundings
 from gateseal.errors import GatesealError, HomeError
 from gateseal.home import Home
 from gateseal.ledger.details import labels_of
 from gateseal.policy import Policy, Ruling
-from gateseal.policy.launch import RUN_TOOL
 
 if TYPE_CHECKING:
     from gateseal.action import Action

@@ -14,6 +14,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from gateseal import clock, locks
+from gateseal.action import RUN_TOOL
 from gateseal.clock import DAY
 from gateseal.errors import HomeError
 from gateseal.home import Home
@@ -100,7 +101,7 @@ def _files(home: Home, ticket: str) -> list[Path]:
 
 
 def _has_ended(store: Store, ticket: Ticket) -> bool:
-    ends = Selection(start=ticket.held, kind="finished", tool="gateseal:run", details=False)
+    ends = Selection(start=ticket.held, kind="finished", tool=RUN_TOOL, details=False)
     return any(each.read_body().data["decided"] == ticket.cycle for each in store.records(ends))
 
 

@@ -23,10 +23,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateseal import strictjson
-from gateseal.action import Action
+from gateseal.action import CONNECT_TOOL, Action
 from gateseal.approval import reach
 from gateseal.clock import DAY, HOUR, SECOND, parse_time
-from gateseal.effects.model import CONNECT_TOOL
 from gateseal.gate import definitions
 from gateseal.gate.interface import Answer, Delivery, Match, Round
 from gateseal.gate.judge import Judged, Question, rule_names

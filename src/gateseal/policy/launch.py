@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from gateseal.action import RUN_TOOL
 from gateseal.policy.globs import escape
 from gateseal.policy.settings import LaunchSettings
-
-RUN_TOOL = "gateseal:run"
 
 # An MCP server could give one of its tools the same name.
 _ONLY_RUN = [RUN_TOOL, "!mcp:*"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gateseal.action import Action, parse_action
+from gateseal.action import RUN_TOOL, Action, parse_action
 from gateseal.effects import find_project
 from gateseal.effects.engines import engine_named
 from gateseal.effects.launch import read_launch, variables_of, without_prompts
@@ -18,7 +18,6 @@ from gateseal.hosts import HOSTS, Host, Places
 from gateseal.hosts.base import Survey, survey
 from gateseal.hosts.cycle import why_switched_off
 from gateseal.ledger.details import digest
-from gateseal.policy.launch import RUN_TOOL
 from gateseal.sandbox.tracking import file_digest, snapshot
 
 MAX_PROMPT_BYTES = 64 * MB

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from gateseal import strictjson
-from gateseal.effects.model import CONNECT_TOOL
+from gateseal.action import CONNECT_TOOL
 from gateseal.errors import HomeError
 from gateseal.home import Home
 from gateseal.hosts import HOSTS, Host

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateseal.effects.repository import small_file, work_tree
+from gateseal.effects.repository import folder_elsewhere, small_file, work_tree
 from gateseal.files import MB
 from gateseal.patterns import lazy_pattern
 
@@ -55,10 +55,8 @@ def is_index(path: bytes) -> bool:
 
 def history_outside(tree: bytes) -> bytes | None:
     """Where a linked work tree or a submodule has its refs and objects."""
-    pointer = small_file(os.fsdecode(tree + b"/.git"))
-    if not pointer.startswith("gitdir:"):
+    if (own := folder_elsewhere(os.fsdecode(tree))) is None:
         return None
-    own = os.path.join(os.fsdecode(tree), pointer.removeprefix("gitdir:").strip())
     common = os.path.realpath(os.path.join(own, small_file(own + "/commondir").strip()))
     # An agent may have written the pointer, which must not get just any folder copied.
     is_gits = (".git/" in common + "/") and os.path.isfile(common + "/HEAD")
@@ -162,9 +160,7 @@ class Tracked:
 
 def _names_in(tree: str) -> bytes | None:
     """Bytes in which each tracked name stands whole. Searching is far quicker than parsing."""
-    pointer, folder = small_file(tree + "/.git"), tree + "/.git"
-    if pointer.startswith("gitdir:"):
-        folder = os.path.join(tree, pointer.removeprefix("gitdir:").strip())
+    folder = folder_elsewhere(tree) or tree + "/.git"
     try:
         with open(os.open(folder + "/index", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             size = os.fstat(file.fileno()).st_size

@@ -29,7 +29,6 @@ _MOST_FILES_FOR_A_PROGRAM, _MOST_BYTES_FOR_A_PROGRAM = 5000, 64 * MB
 _MOST_IN_A_REPOSITORY = 2_000_000
 
 _WILDCARD = lazy_pattern(r"[*?\[]")
-_LEAVES_CONTENT = lazy_pattern(r">>|\b(touch|chmod|chown|chgrp|tee +-a)\b")
 _OF_HISTORY_ALONE = frozenset({"stash", "branch", "reflog", "update-ref"})
 _OF_TRACKED_FILES = frozenset({"reset", "checkout", "switch", "restore"})
 
@@ -153,10 +152,9 @@ class Needs:
         return next(filter(None, whys), None)
 
     def _destroys(self, effect: Effect) -> bool:
-        """What is also read is moved or edited, and what is added to loses nothing."""
-        if (effect.source, effect.path) in self._read:
-            return False
-        return effect.kind == "delete" or not _LEAVES_CONTENT.search(effect.source)
+        if effect.spares is not None:
+            return not effect.spares
+        return (effect.source, effect.path) not in self._read  # or else it is moved or edited
 
     def _is_in_project(self, path: bytes) -> bool:
         return self._project is not None and is_within(path, self._project)

@@ -14,7 +14,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from gateseal import clock
-from gateseal.effects.model import CONNECT_TOOL, ENGINE
+from gateseal.action import CONNECT_TOOL
+from gateseal.effects.model import ENGINE
 from gateseal.errors import GatesealError, HomeError
 from gateseal.ledger.details import excerpt
 from gateseal.ledger.kinds import Undo, Undone

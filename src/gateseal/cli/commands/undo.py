@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from gateseal import strictjson
+from gateseal.action import RUN_TOOL
 from gateseal.cli import terminal
 from gateseal.cli.options import EXIT_FAILED, HomeOption, JsonOption, command_line, parse_moment
 from gateseal.cli.output import say, say_json, warn
 from gateseal.errors import InputError
 from gateseal.home import Home
 from gateseal.ledger.masking import mask
-from gateseal.policy.launch import RUN_TOOL
 from gateseal.store.rows import Selection
 from gateseal.text import count_of, shorten, visible
 from gateseal.undo import git

@@ -104,10 +104,17 @@ class Call:
         self.found.has_loaded_secrets |= bool(self.found.secret_in(path, self.cwd))
         self.found.touch("read", path, self.cwd)
 
-    def write(self, path: str, content: str | None = None, *, recursive: bool = False) -> None:
+    def write(
+        self,
+        path: str,
+        content: str | None = None,
+        *,
+        recursive: bool = False,
+        spares: bool | None = None,
+    ) -> None:
         if path != "-":
             self.has_written = True
-            self.found.touch("write", path, self.cwd, recursive=recursive)
+            self.found.touch("write", path, self.cwd, recursive=recursive, spares=spares)
             if content is not None:
                 self.found.store(path, self.cwd, content)
 

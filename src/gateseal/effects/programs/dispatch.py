@@ -235,6 +235,8 @@ def apply_role(call: Call, role: str, value: str, *, recursive: bool = False) ->
             call.read(value, recursive=recursive or role == "tree")
         case "write":
             call.write(value, recursive=recursive)
+        case "adjust":
+            call.write(value, recursive=recursive, spares=True)
         case "edit":
             call.read(value, recursive=recursive)
             known = call.seen[-1] != values.FILE_TEXT

@@ -55,6 +55,7 @@ Roles:
     text                  Data.
     read, write, delete   A path.
     tree, edit            A folder that is read whole; a path that is both read and written.
+    adjust                A path whose mode, owner or time is changed, and not its content.
     searched              A path that is read. With `recursive`, only the files that `--include`
                           or `--glob` names.
     mention, output       Read, or written, if it looks like a path. `mention` is the default.
@@ -78,8 +79,8 @@ from gateseal.effects.values import word_set
 from gateseal.patterns import lazy_pattern
 
 ROLES = word_set(
-    """text mention output read tree searched write edit delete folder command shell script sql
-    sqlfile url send load"""
+    """text mention output read tree searched write edit adjust delete folder command shell script
+    sql sqlfile url send load"""
 )
 SWITCHES = frozenset({"abbreviates", "long-options", "ordered", "plus-options"})
 STATEMENTS = word_set(

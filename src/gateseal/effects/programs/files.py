@@ -159,7 +159,7 @@ def link(call: Call, arguments: Arguments) -> None:
         # A link hands its target to whatever runs later, and a hard one cannot be seen through.
         found.touch("read", target, os.path.dirname(path), recursive="/." in target)
         if not symbolic:
-            call.write(source)
+            call.write(source, spares=True)
         if name == likeliest[source]:
             found.make_link(path, target)
 

@@ -64,8 +64,9 @@ def cat(call: Call, arguments: Arguments) -> None:
 
 def tee(call: Call, arguments: Arguments) -> None:
     call.printed = call.content_of("-")
+    appends = arguments.has("-a", "--append")
     for path in arguments.operands:
-        call.write(path, call.printed)
+        call.write(path, call.printed, spares=appends or None)
 
 
 def base64(call: Call, arguments: Arguments) -> None:

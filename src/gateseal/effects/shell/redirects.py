@@ -60,7 +60,7 @@ def follow_redirects(
                     inputs.append(Input(text, None if target == "/dev/null" else target))
             if operator in ("<", "<&"):
                 continue
-            found.touch("write", target, cwd)
+            found.touch("write", target, cwd, spares=">>" in operator or operator == "<>")
             gathers |= operator.startswith("&") or target in _STANDARD_OUTPUT
             if not is_output:
                 found.store(target, cwd, ANYTHING + FILE_TEXT)  # only stdout is followed

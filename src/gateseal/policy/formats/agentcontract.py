@@ -8,11 +8,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from gateseal.action import Action, standard_tool_name
+from gateseal.action import RUN_TOOL, Action, standard_tool_name
 from gateseal.effects.model import UNKNOWN
 from gateseal.errors import InputError
 from gateseal.policy.globs import escape
-from gateseal.policy.launch import RUN_TOOL
 from gateseal.policy.syntax.document import Document
 from gateseal.policy.syntax.problems import InvalidPolicy, quoted
 from gateseal.policy.syntax.structs import convert, salvage

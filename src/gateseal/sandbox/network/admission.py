@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gateseal.action import Action
+from gateseal.action import CONNECT_TOOL, Action
 from gateseal.effects.connections import Connection
-from gateseal.effects.model import CONNECT_TOOL, ENGINE
+from gateseal.effects.model import ENGINE
 from gateseal.errors import GatesealError
 from gateseal.gate import Answer, Caller, Gatekeeper, Result
 from gateseal.gate.messages import describe_fault, faulted

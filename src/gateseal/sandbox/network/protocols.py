@@ -10,13 +10,13 @@ from urllib.parse import unquote
 
 import h11
 
+from gateseal.addresses import USUAL_PORTS
 from gateseal.files import KB
 
 LONGEST_HEAD = 64 * KB
 PIECE = 256 * KB
 OWN_NAMES = ("localhost", "127.0.0.1", "::1")
 """Inside, these are the sandbox itself."""
-USUAL_PORTS = {"http": 80, "https": 443}
 
 Headers = list[tuple[bytes, bytes]]
 
