@@ -128,9 +128,9 @@ def test_three_held_calls_are_answered_in_the_morning(name, cli, user_home, proj
     morning = host.run(again, flags=CLOSED[name], wrapper=("gateseal", *run, "--"))
     heard = (host.scratch / "request.json").read_text()
     for news in (
-        f"`./ship.sh docs` (ticket {docs}). It exited with 0. Do not repeat it.",
-        f"`./ship.sh site` (ticket {site}). It has not run.",
-        f"`./ship.sh prod` (ticket {prod}).",
+        f"`./ship.sh docs` in {project} (ticket {docs}). It exited with 0. Do not repeat it.",
+        f"`./ship.sh site` in {project} (ticket {site}). It has not run.",
+        f"`./ship.sh prod` in {project} (ticket {prod}).",
     ):
         assert news in heard, morning.stderr
     assert "Wait for the token: Friday." in heard.partition(f"(ticket {prod}).")[2][:200]
