@@ -209,9 +209,6 @@ def test_a_real_host_with_hook_and_proxy_asks_once_and_runs_once(
     (project / "id_rsa").write_text("private words")
     (project / ".env").write_text("KEY=guarded")
     host = RealHost(name, user_home, mcp_servers={"files": peer("server-filesystem", project)})
-    if name == "codex":  # or it starts its first turn without a server that is slow to start
-        with (user_home / ".codex" / "config.toml").open("a") as settings:
-            settings.write("required = true\nstartup_timeout_sec = 120\n")
     host.gateseal("install", name, "--mcp")
 
     def read(file):
