@@ -1,6 +1,7 @@
 """What the benchmarks share: a scratch user, interleaved timing, and reporting against targets."""
 
 import os
+import random
 import statistics
 import sys
 import tempfile
@@ -30,10 +31,14 @@ def scratch_user(parent: Path | str = "/var/tmp") -> Iterator[Path]:
 def interleaved(
     contenders: Mapping[str, Callable[[], object]], rounds: int, batch: int = 1
 ) -> dict[str, float]:
-    """Median seconds for one call. Taking turns spreads the machine's drift over all alike."""
+    """Median seconds for one call. Taking turns spreads the machine's drift over all alike.
+
+    The order changes each round, since whoever follows a slow contender meets cold caches.
+    """
+    chance = random.Random(0)
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
-        for name, call in contenders.items():
+        for name, call in chance.sample(list(contenders.items()), len(contenders)):
             started = time.perf_counter()
             for _ in range(batch):
                 call()

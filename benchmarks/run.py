@@ -1,6 +1,6 @@
 """Run the benchmarks one after another, beside whichever peers are installed.
 
-They take about 25 minutes in all, and need a machine that is doing nothing else.
+They take about 35 minutes in all, and need a machine that is doing nothing else.
 """
 
 import argparse
