@@ -128,7 +128,8 @@ def compare_readings(short: Home, long: Home) -> None:
         seconds = interleaved({"short": on_short, "long": on_long[name]}, rounds=9)
         print(f"  {name:<16} {seconds['short'] * 1e3:6.2f} ms {seconds['long'] * 1e3:6.2f} ms")
         slowest = max(slowest, seconds["long"])
-    report("the slowest of those, in percent of a scan", 100 * slowest / scan, at_most=1)
+    of_a_million = scan * 1_000_000 / long.store.size()
+    report("the slowest, in percent of scanning a million", 100 * slowest / of_a_million, at_most=1)
 
 
 def main() -> None:
