@@ -85,6 +85,8 @@ def tampering(home):
             yield database
         return
     with closing(sqlite3.connect(home.store.path, isolation_level=None)) as database:
+        # Not every build does so by default, and a repair would find the deleted rows again.
+        database.execute("PRAGMA secure_delete=ON")
         for (name,) in database.execute(
             "SELECT name FROM sqlite_master WHERE type = 'trigger'"
         ).fetchall():

@@ -3,13 +3,18 @@
 import ipaddress
 import os
 import ssl
+import tempfile
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.hazmat.primitives.serialization import (
+    BestAvailableEncryption,
+    Encoding,
+    PrivateFormat,
+)
 
 _LIFETIME = timedelta(days=365)
 
@@ -45,11 +50,13 @@ def certify(hosts: Iterable[str]) -> tuple[bytes, ssl.SSLContext]:
     )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
-    # `ssl` reads a key only from a file. This one is in memory, and has no name in any folder.
-    with open(os.memfd_create("key"), "wb", buffering=0) as file:
-        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    # `ssl` reads a key only from a file. This one has no name, and its password stays in memory.
+    password = os.urandom(32).hex().encode()
+    encryption = BestAvailableEncryption(password)
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, encryption))
         file.write(server.public_bytes(Encoding.PEM))
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password=password)
     return authority.public_bytes(Encoding.PEM), context
 
 
