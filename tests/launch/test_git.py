@@ -60,7 +60,12 @@ def start(engine):
 
 
 def everything_in(folder):
-    names = (str(path.relative_to(folder)) for path in folder.rglob("*"))
+    """Unlike `rglob`, `os.walk` passes over a folder that is removed meanwhile."""
+    names = (
+        os.path.relpath(f"{parent}/{name}", folder)
+        for parent, folders, files in os.walk(folder)
+        for name in (*folders, *files)
+    )
     return {name for name in names if not name.startswith((".git/objects", ".git/logs"))}
 
 
