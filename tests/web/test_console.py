@@ -522,8 +522,11 @@ def test_a_slip_or_a_failed_request_loses_nothing_and_the_answer_names_its_ticke
     approve_on(page)
     heading(page, "Approved")
     assert PUSH in page.text_content(".answered")
-    waiting = page.locator(".queue a", has_text="npm publish")
-    assert page.locator(".answered").bounding_box()["y"] < waiting.bounding_box()["y"]
+    # In one step, since the queue is being drawn again.
+    page.wait_for_function(
+        """() => document.querySelector(".answered")?.getBoundingClientRect().y
+            < document.querySelector(".queue a")?.getBoundingClientRect().y"""
+    )
 
 
 def test_a_second_device_makes_one_passkey_and_signs_with_its_own(
