@@ -16,6 +16,7 @@ import pytest
 
 from gateseal import locks
 from gateseal.adapters.service import serving_cycle, stop_service
+from gateseal.adapters.service.listener import Listener
 from gateseal.gate import Caller, Gatekeeper, wire
 from gateseal.home import Home
 from gateseal.hosts.handlers import CLIENT, client_command
@@ -300,6 +301,19 @@ def test_the_service_outlasts_nonsense_and_has_no_verb_for_approving(home, appro
 
     assert service.returncode == 0
     assert len(approver.desk.pending()) == 1
+
+
+def test_a_stop_that_comes_while_the_listener_asks_if_it_is_wanted_is_not_lost(tmp_path):
+    listener, asked = Listener(tmp_path / "s.sock", lambda *_: None), []
+
+    def wanted():
+        asked.append(True)
+        listener.stop()
+        return len(asked) == 1
+
+    listener.run(wanted)
+
+    assert len(asked) == 1
 
 
 @pytest.mark.parametrize("redirection", [">/dev/full", ">&-", "2>&-", "<&-"])

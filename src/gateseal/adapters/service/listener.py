@@ -81,7 +81,9 @@ class Listener:
                 try:
                     connection, _ = self._socket.accept()
                 except OSError:
-                    self._stopped |= not (self._is_reachable() and wanted())
+                    # Not `|=`, which would undo a `stop` that comes while this is worked out.
+                    if not (self._is_reachable() and wanted()):
+                        self._stopped = True
                     continue
                 if self._stopped or len(self._clients) >= _MOST_CLIENTS:
                     connection.close()
